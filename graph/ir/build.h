@@ -1,0 +1,87 @@
+/* One builder for each primitive, which says what it computes.
+ *
+ * Nothing broadcasts or promotes by itself. A builder that is given a NULL value, or operands that
+ * do not fit, fails the graph and returns NULL, so calls can nest and be checked once.
+ * float16 and bfloat16 are storage types: cast them to float32 before any arithmetic, sum or
+ * product, and back after. Only views, gather and `where` take them as they are. */
+#ifndef PLAIT_GRAPH_BUILD_H
+#define PLAIT_GRAPH_BUILD_H
+
+#include "graph/ir/graph.h"
+
+/* 0-d constants, converted to `dtype` as a cast would. */
+plait_value plait_build_real(plait_graph *graph, plait_dtype dtype, double value);
+plait_value plait_build_integer(plait_graph *graph, plait_dtype dtype, int64_t value);
+/* A size as a 0-d int64. */
+plait_value plait_build_size(plait_graph *graph, plait_size size);
+/* The int64 vector 0, 1, ..., length - 1. */
+plait_value plait_build_iota(plait_graph *graph, plait_size length);
+
+/* Elementwise functions of operands with one shape and one type. */
+plait_value plait_build_unary(plait_graph *graph, plait_function function, plait_value x);
+plait_value plait_build_binary(plait_graph *graph, plait_function function, plait_value a,
+                               plait_value b);
+plait_value plait_build_where(plait_graph *graph, plait_value condition, plait_value yes,
+                              plait_value no);
+plait_value plait_build_cast(plait_graph *graph, plait_value x, plait_dtype dtype);
+
+/* The same elements, in row-major order, under another shape. */
+plait_value plait_build_reshape(plait_graph *graph, plait_value x, const plait_shape *shape);
+/* Dimension d of the result is dimension order[d] of x. */
+plait_value plait_build_permute(plait_graph *graph, plait_value x, const int32_t *order);
+/* Repeats dimensions of size 1, and adds missing ones in front, as NumPy does. */
+plait_value plait_build_broadcast(plait_graph *graph, plait_value x, const plait_shape *shape);
+/* Elements start, start + step, ... of one dimension. The step may be negative. */
+plait_value plait_build_slice(plait_graph *graph, plait_value x, int32_t dim, plait_size start,
+                              plait_size length, int64_t step);
+/* result[.., i, .., j] = x[.., i * step + j * dilation, ..], for i < count at `dim` and for
+ * j < length in a new last dimension. */
+plait_value plait_build_window(plait_graph *graph, plait_value x, int32_t dim, plait_size count,
+                               plait_size length, int64_t step, int64_t dilation);
+/* Adds copies of the 0-d `fill` on both sides of one dimension. Neither count is negative. */
+plait_value plait_build_pad(plait_graph *graph, plait_value x, int32_t dim, plait_size before,
+                            plait_size after, plait_value fill);
+plait_value plait_build_concat(plait_graph *graph, const plait_value *parts, int32_t count,
+                               int32_t dim);
+
+/* Reads `data` at computed places. The int64 `indices` all have the shape of the result. Along
+ * dimension d, `data` is read at the result's own position in dimension from[d], which is as long;
+ * or, if from[d] is -1, at the next of `indices`. An index outside the dimension reads nothing and
+ * gives zero, so a lowering adds a check. */
+plait_value plait_build_gather(plait_graph *graph, plait_value data, const int32_t *from,
+                               const plait_value *indices, int32_t index_count);
+
+/* Folds the dimensions whose bits are set in `reduced`, and keeps them with size 1. The function
+ * is ADD, MUL, MAX or MIN. Folding nothing gives its identity. */
+plait_value plait_build_reduce(plait_graph *graph, plait_function function, plait_value x,
+                               uint32_t reduced);
+/* The running fold along `dim`, the element itself included. */
+plait_value plait_build_scan(plait_graph *graph, plait_function function, plait_value x,
+                             int32_t dim);
+
+/* [batch..., M, K] times [batch..., K, N], with equal batch shapes. */
+plait_value plait_build_matmul(plait_graph *graph, plait_value a, plait_value b);
+/* [N, C, spatial...] with [O, C / groups, taps...], in 1 to 3 dimensions, padded with zeros. */
+plait_value plait_build_conv(plait_graph *graph, plait_value x, plait_value weight,
+                             const plait_conv_geometry *geometry);
+/* softmax(q k^T * scale + mask) v, in float32. q is [B, H, L, E], k is [B, G, S, E] and v is
+ * [B, G, S, F], where G divides H. `mask` is NULL or [B, H, L, S]. If `causal`, query i sees keys
+ * 0 to i. A query whose every score is -inf gives zeros. */
+plait_value plait_build_attention(plait_graph *graph, plait_value q, plait_value k, plait_value v,
+                                  plait_value mask, double scale, bool causal);
+
+/* Makes the call fail if any element of the bool `ok` is false. The error gives the message, which
+ * is borrowed, and the matching element of the int64 `shown`. */
+void plait_build_check(plait_graph *graph, plait_value ok, plait_value shown, const char *message);
+
+/* The rest are made by passes, never by a lowering. */
+
+/* x itself, held in row-major memory. */
+plait_value plait_build_store(plait_graph *graph, plait_value x);
+/* The elementwise fold of every rank's x. */
+plait_value plait_build_all_reduce(plait_graph *graph, plait_function function, plait_value x);
+/* Every rank's x, joined along dimension 0 to `length`, which was dealt out in `units` parts. */
+plait_value plait_build_all_gather(plait_graph *graph, plait_value x, plait_size length,
+                                   plait_size units);
+
+#endif

@@ -1,0 +1,22 @@
+/* The kinds of CPU that kernels are built for. */
+#ifndef PLAIT_KERNELS_ISA_H
+#define PLAIT_KERNELS_ISA_H
+
+#include <stdint.h>
+
+typedef struct plait_isa {
+    const char *name;
+    const char *const *flags; /* for the C compiler; ends with NULL */
+    int32_t lanes;            /* float32 elements in a vector */
+    int32_t tile_rows;        /* the register tile of matmul and convolution */
+    int32_t tile_vectors;
+} plait_isa;
+
+/* The kinds of this architecture, from the best down. A CPU runs its own row and all after it. */
+extern const plait_isa plait_isas[];
+extern const int32_t plait_isa_count;
+
+/* The best row for the CPU that this runs on. */
+int32_t plait_isa_detect(void);
+
+#endif
