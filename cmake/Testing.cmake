@@ -1,0 +1,45 @@
+# How the folders under tests/ declare their tests.
+
+# Makes the program <folder>_<name> from the cmocka source <name>.c and any further sources.
+#   plait_add_test_program(<name> [SOURCES <file>...] [LIBRARIES <target>...])
+function(plait_add_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  add_executable(${folder}_${name} ${name}.c ${arg_SOURCES})
+  target_link_libraries(${folder}_${name} PRIVATE plait_test_support ${arg_LIBRARIES})
+endfunction()
+
+# Makes a program and a test, both called <folder>_test_<x>, from each test_<x>.c of this folder.
+#   plait_add_tests([SOURCES <file>...] [LIBRARIES <target>...])
+function(plait_add_tests)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  file(GLOB sources CONFIGURE_DEPENDS test_*.c)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    plait_add_test_program(${name} ${ARGN})
+    plait_add_test(${folder}_${name} ${folder}_${name})
+  endforeach()
+endfunction()
+
+# Adds a test that keeps its compiled kernels inside the build folder.
+#   plait_add_test(<name> <command> [<argument>...])
+function(plait_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set(environment
+      XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache
+      UBSAN_OPTIONS=print_stacktrace=1
+      LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:print_suppressions=0)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
+endfunction()
+
+# Adds the tests <name>_n1 to <name>_n4, which run the executable target under mpirun.
+#   plait_add_mpi_test(<name> <target> [<argument>...])
+function(plait_add_mpi_test name target)
+  set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
+  foreach(ranks RANGE 1 4)
+    plait_add_test(${name}_n${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe
+                   --map-by slot --bind-to none --mca mpi_yield_when_idle 1
+                   $<TARGET_FILE:${target}> ${ARGN})
+    set_property(TEST ${name}_n${ranks} APPEND PROPERTY ENVIRONMENT ${environment})
+  endforeach()
+endfunction()
