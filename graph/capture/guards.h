@@ -1,0 +1,35 @@
+/* Checks a call against what was captured, and finds the values of the symbols.
+ *
+ * Strides are never checked: a tensor that is not laid out as its port is gets copied. No check
+ * allocates or writes to the guards. A failure is PLAIT_INVALID, and names the input and value. */
+#ifndef PLAIT_GRAPH_GUARDS_H
+#define PLAIT_GRAPH_GUARDS_H
+
+#include "graph/capture/capture.h"
+
+typedef struct plait_guards plait_guards;
+
+/* `graph` is the lowered capture. The guards live in the capture's arena. Fails if a call would
+ * leave some symbol without a value. */
+PLAIT_MUST_CHECK plait_status plait_guards_create(const plait_capture *capture,
+                                                  const plait_graph *graph,
+                                                  const plait_guards **guards, plait_error *error);
+
+/* `inputs` are the sources whose role is PLAIT_ROLE_INPUT, in order; their data is not looked at.
+ * Fills in `symbols`, which has room for the capture's symbol_count. */
+PLAIT_MUST_CHECK plait_status plait_guards_bind(const plait_guards *guards,
+                                                const plait_tensor *inputs, int32_t input_count,
+                                                const int64_t *scalars, int32_t scalar_count,
+                                                int64_t *symbols, plait_error *error);
+
+/* Checks the type and shape of any tensor. `symbols` may be NULL for a weight or state. */
+PLAIT_MUST_CHECK plait_status plait_port_check(const plait_port *port, const int64_t *symbols,
+                                               const plait_tensor *tensor, plait_error *error);
+
+/* Fills in the type, shape and strides that a port has under `symbols`, and the bytes that they
+ * span. Leaves `data` alone. Fails if the sizes overflow. */
+PLAIT_MUST_CHECK plait_status plait_port_describe(const plait_port *port, const int64_t *symbols,
+                                                  plait_tensor *tensor, int64_t *bytes,
+                                                  plait_error *error);
+
+#endif

@@ -1,0 +1,30 @@
+/* The model file: a capture and its weights. docs/model-file.md gives the format. */
+#ifndef PLAIT_GRAPH_MODEL_FILE_H
+#define PLAIT_GRAPH_MODEL_FILE_H
+
+#include "graph/capture/capture.h"
+
+typedef struct plait_model_file {
+    const plait_capture *capture;
+    /* One for each source of the capture; those of inputs are zeroed. They have their ports'
+     * layouts, and point into a read-only mapping: state must be copied before it is changed. */
+    const plait_tensor *tensors;
+    void *mapping;
+    size_t mapping_bytes;
+} plait_model_file;
+
+/* Writes the whole file or nothing. `tensors` are the sources that are not inputs, in order, laid
+ * out as their ports are. Equal ones are stored once. Refuses a capture that does not lower. */
+PLAIT_MUST_CHECK plait_status plait_model_file_write(const char *path, const void *capture,
+                                                     size_t capture_bytes,
+                                                     const plait_tensor *tensors,
+                                                     int32_t tensor_count, plait_error *error);
+
+/* Maps a file and verifies every checksum. The capture is read into `arena`, and outlives the
+ * mapping. After a failure, whose message names the path, there is nothing to close. */
+PLAIT_MUST_CHECK plait_status plait_model_file_open(plait_arena *arena, const char *path,
+                                                    plait_model_file *file, plait_error *error);
+/* Does nothing to a zeroed file. */
+void plait_model_file_close(plait_model_file *file);
+
+#endif
