@@ -11,6 +11,7 @@ typedef struct plait_symbol {
     const char *name;
     plait_size size;
     int64_t low, high;
+    int64_t example; /* its value when the graph was captured */
 } plait_symbol;
 
 /* The type of a tensor. Tensors are numbered: first the sources, then each node's results. */
