@@ -1,0 +1,4 @@
+plait_add_tests(LIBRARIES plait_control)
+
+plait_add_test_program(collectives LIBRARIES plait_world)
+plait_add_mpi_test(comm_collectives comm_collectives)

@@ -1,0 +1,158 @@
+/* Runs on every rank of an MPI job. */
+#include "comm/world.h"
+#include "graph/base/half.h"
+#include "tests/support.h"
+
+/* Long enough to fill the vectors of MPI's folds, and to leave a tail. */
+enum { COUNT = 259, MAX_RANKS = 4 };
+
+#define REDUCE(world, input, output, dtype, function)                                              \
+    do {                                                                                           \
+        plait_error error;                                                                         \
+        assert_ok(plait_world_all_reduce(world, input, output, COUNT, dtype, function, &error),    \
+                  &error);                                                                         \
+    } while (0)
+
+static void sums_and_products_take_every_rank(void **state) {
+    plait_world *world = *state;
+    float reals[COUNT];
+    float sums[COUNT];
+    int64_t integers[COUNT];
+    int64_t products[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        reals[i] = (float)(i + world->rank);
+        integers[i] = i + world->rank;
+    }
+    int64_t sent = world->bytes_sent;
+    REDUCE(world, reals, sums, PLAIT_F32, PLAIT_FN_ADD);
+    assert_int_equal(world->bytes_sent - sent, world->size > 1 ? sizeof reals : 0);
+    REDUCE(world, integers, products, PLAIT_I64, PLAIT_FN_MUL);
+    for (int i = 0; i < COUNT; i++) {
+        int64_t sum = 0;
+        int64_t product = 1;
+        for (int rank = 0; rank < world->size; rank++) {
+            sum += i + rank;
+            product *= i + rank;
+        }
+        assert_true(sums[i] == (float)sum);
+        assert_int_equal(products[i], product);
+    }
+}
+
+static void max_and_min_pass_on_a_nan_from_any_rank(void **state) {
+    plait_world *world = *state;
+    float singles[COUNT];
+    float most[COUNT];
+    double doubles[COUNT];
+    double least[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        doubles[i] = singles[i] = i % 5 == world->rank ? NAN : (float)(i - world->rank);
+    REDUCE(world, singles, most, PLAIT_F32, PLAIT_FN_MAX);
+    REDUCE(world, doubles, least, PLAIT_F64, PLAIT_FN_MIN);
+    for (int i = 0; i < COUNT; i++)
+        if (i % 5 < world->size)
+            assert_true(isnan(most[i]) && isnan(least[i]));
+        else
+            assert_true(most[i] == (float)i && least[i] == i - world->size + 1);
+}
+
+static void narrow_integers_wrap_around(void **state) {
+    plait_world *world = *state;
+    uint8_t bytes[COUNT];
+    uint8_t byte_sums[COUNT];
+    int16_t shorts[COUNT];
+    int16_t short_sums[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        bytes[i] = (uint8_t)i;
+        shorts[i] = (int16_t)(INT16_MAX - i);
+    }
+    REDUCE(world, bytes, byte_sums, PLAIT_U8, PLAIT_FN_ADD);
+    REDUCE(world, shorts, short_sums, PLAIT_I16, PLAIT_FN_ADD);
+    for (int i = 0; i < COUNT; i++) {
+        assert_int_equal(byte_sums[i], (uint8_t)(i * world->size));
+        assert_int_equal(short_sums[i], (int16_t)(shorts[i] * world->size));
+    }
+}
+
+/* Rank 0 has the power of two from which steps are 2 apart, and every other rank has 1. */
+static void halves_are_rounded_once(void **state) {
+    plait_world *world = *state;
+    const struct {
+        plait_dtype dtype;
+        uint16_t large, one;
+    } types[] = {{PLAIT_BF16, 0x4380, 0x3f80}, {PLAIT_F16, 0x6800, 0x3c00}};
+    const int steps[MAX_RANKS] = {0, 0, 1, 2};
+    for (int t = 0; t < PLAIT_COUNT_OF(types); t++) {
+        uint16_t halves[COUNT];
+        uint16_t sums[COUNT];
+        for (int i = 0; i < COUNT; i++)
+            halves[i] = world->rank == 0 ? types[t].large : types[t].one;
+        REDUCE(world, halves, sums, types[t].dtype, PLAIT_FN_ADD);
+        for (int i = 0; i < COUNT; i++)
+            assert_int_equal(sums[i], types[t].large + steps[world->size - 1]);
+    }
+}
+
+static void every_half_survives_widening(void **state) {
+    (void)state;
+    for (plait_dtype dtype = PLAIT_F16; dtype <= PLAIT_BF16; dtype++)
+        for (int bits = 0; bits <= UINT16_MAX; bits++) {
+            float value = plait_half_widen(dtype, (uint16_t)bits);
+            assert_true(isnan(value) || plait_half_narrow(dtype, value) == bits);
+        }
+    assert_int_equal(plait_half_narrow(PLAIT_F16, 65519.0F), 0x7bff);
+    assert_int_equal(plait_half_narrow(PLAIT_F16, -65520.0F), 0xfc00);
+}
+
+static void gather_joins_uneven_and_empty_shards(void **state) {
+    plait_world *world = *state;
+    const int64_t counts[MAX_RANKS] = {37, 0, 5, 90};
+    int32_t mine[COUNT];
+    int32_t all[COUNT] = {0};
+    for (int i = 0; i < COUNT; i++)
+        mine[i] = 1000 * world->rank + i + 1;
+    plait_error error;
+    assert_ok(plait_world_all_gather(world, mine, all, counts, PLAIT_I32, &error), &error);
+    int at = 0;
+    for (int rank = 0; rank < world->size; rank++)
+        for (int i = 0; i < counts[rank]; i++)
+            assert_int_equal(all[at++], 1000 * rank + i + 1);
+    assert_int_equal(all[at], 0);
+}
+
+static void nothing_at_all_needs_no_memory(void **state) {
+    const int64_t counts[MAX_RANKS] = {0};
+    plait_error error;
+    assert_ok(plait_world_all_gather(*state, NULL, NULL, counts, PLAIT_F32, &error), &error);
+    assert_ok(plait_world_all_reduce(*state, NULL, NULL, 0, PLAIT_F32, PLAIT_FN_ADD, &error),
+              &error);
+}
+
+static void an_error_of_mpi_comes_back_as_a_status(void **state) {
+    plait_world *world = *state;
+    char byte = 0;
+    plait_error error;
+    assert_fails(plait_world_broadcast(world, &byte, 1, world->size, &error), &error, PLAIT_SYSTEM,
+                 "MPI_Bcast");
+}
+
+int main(void) {
+    plait_world world;
+    plait_error error;
+    if (plait_world_join(&world, &error) != PLAIT_OK || world.size > MAX_RANKS)
+        return 1;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(sums_and_products_take_every_rank, &world),
+        cmocka_unit_test_prestate(max_and_min_pass_on_a_nan_from_any_rank, &world),
+        cmocka_unit_test_prestate(narrow_integers_wrap_around, &world),
+        cmocka_unit_test_prestate(halves_are_rounded_once, &world),
+        cmocka_unit_test_prestate(every_half_survives_widening, &world),
+        cmocka_unit_test_prestate(gather_joins_uneven_and_empty_shards, &world),
+        cmocka_unit_test_prestate(nothing_at_all_needs_no_memory, &world),
+        cmocka_unit_test_prestate(an_error_of_mpi_comes_back_as_a_status, &world),
+    };
+    int failed = cmocka_run_group_tests_name("whole", tests, NULL, NULL);
+    world.chunk_bytes = 100;
+    failed += cmocka_run_group_tests_name("in chunks", tests, NULL, NULL);
+    return plait_world_leave(&world, &error) != PLAIT_OK || failed;
+}
