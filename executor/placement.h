@@ -22,8 +22,8 @@ typedef struct plait_placement {
     plait_cpu cpu;
     int32_t threads;
     const int32_t *cpus; /* for each thread, the system's number of the CPU that it is pinned to */
-    /* For each CPU number below `cpu_limit`, the entry of `cpus` that is on its core, or -1. */
-    const int32_t *core_cpus;
+    /* For each CPU number below `cpu_limit`, the index of an entry of `cpus` on its core, or -1. */
+    const int32_t *seats;
     int32_t cpu_limit;
     int32_t numa_nodes;  /* how many have cores inside the mask */
     bool oversubscribed; /* threads share cores or quota, so waiting ones must yield */

@@ -1,0 +1,89 @@
+#include "executor/steps.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+
+#include "executor/clock.h"
+
+/* What the threads share during one run. */
+typedef struct progress {
+    const plait_steps *steps;
+    plait_pool *pool; /* NULL if the caller works alone */
+    plait_fault fault;
+    plait_status status; /* of the collectives, and so only thread 0's */
+    plait_error *error;
+} progress;
+
+static plait_status run_collective(const plait_steps *steps, int32_t number, plait_error *error) {
+    const plait_collectives *table = steps->collectives;
+    const plait_step *step = &steps->binding->routine->steps[number];
+    const plait_bound_step *bound = &steps->binding->steps[number];
+    if (step->kind == PLAIT_STEP_ALL_REDUCE)
+        return table->all_reduce(table->context, bound->buffers[0], bound->buffers[1],
+                                 bound->counts[0], step->dtype, step->function, error);
+    return table->all_gather(table->context, bound->buffers[0], bound->buffers[1], bound->counts,
+                             step->dtype, error);
+}
+
+static void run_step(progress *run, int32_t number, plait_call *call) {
+    const plait_bound_step *bound = &run->steps->binding->steps[number];
+    if (call->thread >= bound->threads)
+        return;
+    if (!bound->kernel) {
+        if (run->status == PLAIT_OK)
+            run->status = run_collective(run->steps, number, run->error);
+    } else if (!run->steps->collectives_only) {
+        call->buffers = bound->buffers;
+        call->driver = bound->driver;
+        call->threads = bound->threads;
+        bound->kernel(call);
+    }
+}
+
+static void time_step(progress *run, int32_t number, plait_call *call) {
+    int64_t start = plait_clock_ns();
+    run_step(run, number, call);
+    if (run->pool)
+        plait_pool_barrier(run->pool, call->thread);
+    if (call->thread == 0)
+        run->steps->step_ns[number] += plait_clock_ns() - start;
+}
+
+static void run_thread(void *context, int32_t thread) {
+    progress *run = context;
+    const plait_steps *steps = run->steps;
+    plait_call call = {
+        .symbols = steps->symbols,
+        .scratch = steps->scratch + thread * steps->scratch_stride_bytes,
+        .fault = &run->fault,
+        .thread = thread,
+    };
+    for (int32_t i = 0; i < steps->binding->routine->step_count; i++) {
+        if (steps->step_ns) {
+            time_step(run, i, &call);
+            continue;
+        }
+        if (steps->binding->steps[i].barrier)
+            plait_pool_barrier(run->pool, thread);
+        run_step(run, i, &call);
+    }
+}
+
+static plait_status report_fault(const plait_program *program, const plait_fault *fault,
+                                 plait_error *error) {
+    bool known = fault->check >= 0 && fault->check < program->check_count;
+    return plait_fail(error, PLAIT_CHECK, "%s (the value is %" PRId64 ")",
+                      known ? program->checks[fault->check] : "a check failed", fault->value);
+}
+
+plait_status plait_steps_run(const plait_steps *steps, plait_pool *pool, plait_error *error) {
+    progress run = {
+        .steps = steps, .pool = steps->binding->uses_pool ? pool : NULL, .error = error};
+    if (run.pool)
+        PLAIT_TRY(plait_pool_run(pool, run_thread, &run, error));
+    else
+        run_thread(&run, 0);
+    PLAIT_TRY(run.status);
+    return atomic_load(&run.fault.raised) ? report_fault(steps->program, &run.fault, error)
+                                          : PLAIT_OK;
+}
