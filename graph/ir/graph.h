@@ -140,9 +140,13 @@ typedef struct plait_graph {
     const plait_origin *origin; /* given to the nodes made next; never NULL */
     plait_error error;          /* the first failure; builders return NULL after it */
     plait_table known;          /* equal nodes are made once */
+    plait_table operand_lists;
 } plait_graph;
 
 plait_graph *plait_graph_create(plait_arena *arena, plait_sizes *sizes, int32_t symbol_count);
+
+/* "message, in op of module at line" */
+const char *plait_origin_add(plait_arena *arena, const char *message, const plait_origin *origin);
 
 /* Records the graph's first failure, and returns NULL. The origin is added to the message. */
 plait_value plait_graph_fail(plait_graph *graph, plait_status status, const char *format, ...)

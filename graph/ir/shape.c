@@ -1,0 +1,33 @@
+#include "graph/ir/graph.h"
+
+bool plait_shape_equal(const plait_shape *a, const plait_shape *b) {
+    bool equal = a->dims == b->dims;
+    for (int32_t d = 0; equal && d < a->dims; d++)
+        equal = a->at[d] == b->at[d];
+    return equal;
+}
+
+plait_size plait_shape_count(plait_sizes *sizes, const plait_shape *shape) {
+    return plait_size_product(sizes, shape->at, shape->dims);
+}
+
+void plait_shape_strides(plait_sizes *sizes, const plait_shape *shape, const int32_t *order,
+                         plait_size *strides) {
+    plait_size stride = plait_size_const(sizes, 1);
+    for (int32_t i = shape->dims - 1; i >= 0; i--) {
+        int32_t d = order ? order[i] : i;
+        strides[d] = stride;
+        stride = plait_size_mul(sizes, stride, shape->at[d]);
+    }
+}
+
+const char *plait_shape_string(plait_arena *arena, const plait_shape *shape) {
+    plait_text text = {.arena = arena};
+    plait_text_printf(&text, "[");
+    for (int32_t d = 0; d < shape->dims; d++) {
+        plait_text_printf(&text, "%s", d ? ", " : "");
+        plait_size_print(&text, shape->at[d]);
+    }
+    plait_text_printf(&text, "]");
+    return plait_text_string(&text);
+}

@@ -1,0 +1,125 @@
+/* Everything that walks a size: searching, substituting, evaluating and printing. */
+#include "graph/base/integer.h"
+#include "graph/ir/size_table.h"
+
+#include <inttypes.h>
+
+static bool is_leaf(const plait_atom *atom) {
+    return atom->kind == PLAIT_ATOM_SYMBOL || atom->kind == PLAIT_ATOM_VARIABLE;
+}
+
+bool plait_size_uses(plait_size size, plait_size leaf) {
+    const plait_atom *wanted = plait_size_as_atom(leaf);
+    for (int32_t i = 0; i < size->term_count; i++) {
+        for (int32_t j = 0; j < size->terms[i].atom_count; j++) {
+            const plait_atom *atom = size->terms[i].atoms[j];
+            if (atom == wanted || (!is_leaf(atom) && (plait_size_uses(atom->left, leaf) ||
+                                                      plait_size_uses(atom->right, leaf))))
+                return true;
+        }
+    }
+    return false;
+}
+
+static plait_size substitute_atom(plait_sizes *sizes, const plait_atom *atom,
+                                  const plait_size *leaves, const plait_size *values,
+                                  int32_t count) {
+    if (is_leaf(atom)) {
+        for (int32_t i = 0; i < count; i++)
+            if (plait_size_as_atom(leaves[i]) == atom)
+                return values[i];
+        return plait_size_from_atom(sizes, *atom);
+    }
+    plait_size left = plait_size_substitute(sizes, atom->left, leaves, values, count);
+    plait_size right = plait_size_substitute(sizes, atom->right, leaves, values, count);
+    if (atom->kind == PLAIT_ATOM_DIV)
+        return plait_size_div(sizes, left, right);
+    return (atom->kind == PLAIT_ATOM_MIN ? plait_size_min : plait_size_max)(sizes, left, right);
+}
+
+plait_size plait_size_substitute(plait_sizes *sizes, plait_size size, const plait_size *leaves,
+                                 const plait_size *values, int32_t count) {
+    plait_size total = plait_size_const(sizes, size->constant);
+    for (int32_t i = 0; i < size->term_count; i++) {
+        const plait_term *term = &size->terms[i];
+        plait_size product = plait_size_const(sizes, term->coefficient);
+        for (int32_t j = 0; j < term->atom_count; j++)
+            product = plait_size_mul(sizes, product,
+                                     substitute_atom(sizes, term->atoms[j], leaves, values, count));
+        total = plait_size_add(sizes, total, product);
+    }
+    return total;
+}
+
+static bool evaluate_atom(const plait_atom *atom, const int64_t *symbols, int64_t *value) {
+    if (is_leaf(atom)) {
+        *value = atom->kind == PLAIT_ATOM_SYMBOL ? symbols[atom->index] : 0;
+        return atom->kind == PLAIT_ATOM_SYMBOL;
+    }
+    int64_t left, right;
+    if (!plait_size_evaluate(atom->left, symbols, &left) ||
+        !plait_size_evaluate(atom->right, symbols, &right))
+        return false;
+    if (atom->kind == PLAIT_ATOM_DIV)
+        return plait_floor_div(left, right, value);
+    *value = atom->kind == PLAIT_ATOM_MIN ? plait_min(left, right) : plait_max(left, right);
+    return true;
+}
+
+bool plait_size_evaluate(plait_size size, const int64_t *symbols, int64_t *value) {
+    *value = size->constant;
+    for (int32_t i = 0; i < size->term_count; i++) {
+        const plait_term *term = &size->terms[i];
+        int64_t product = term->coefficient, factor;
+        for (int32_t j = 0; j < term->atom_count; j++)
+            if (!evaluate_atom(term->atoms[j], symbols, &factor) ||
+                __builtin_mul_overflow(product, factor, &product))
+                return false;
+        if (__builtin_add_overflow(*value, product, value))
+            return false;
+    }
+    return true;
+}
+
+static void print_atom(plait_text *text, const plait_atom *atom) {
+    if (is_leaf(atom)) {
+        plait_text_printf(text, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'i', atom->index);
+        return;
+    }
+    plait_text_printf(text, "%s(",
+                      atom->kind == PLAIT_ATOM_MIN   ? "min"
+                      : atom->kind == PLAIT_ATOM_MAX ? "max"
+                                                     : "floor_div");
+    plait_size_print(text, atom->left);
+    plait_text_printf(text, ", ");
+    plait_size_print(text, atom->right);
+    plait_text_printf(text, ")");
+}
+
+static void print_term(plait_text *text, const plait_term *term, bool first) {
+    bool negative = term->coefficient < 0;
+    uint64_t magnitude = negative ? -(uint64_t)term->coefficient : (uint64_t)term->coefficient;
+    if (negative || !first)
+        plait_text_printf(text, "%s", first ? "-" : negative ? " - " : " + ");
+    if (magnitude != 1 || term->atom_count == 0)
+        plait_text_printf(text, "%" PRIu64 "%s%s", magnitude, magnitude > INT64_MAX ? "u" : "",
+                          term->atom_count ? "*" : "");
+    for (int32_t i = 0; i < term->atom_count; i++) {
+        if (i > 0)
+            plait_text_printf(text, "*");
+        print_atom(text, term->atoms[i]);
+    }
+}
+
+void plait_size_print(plait_text *text, plait_size size) {
+    for (int32_t i = 0; i < size->term_count; i++)
+        print_term(text, &size->terms[i], i == 0);
+    if (size->constant != 0 || size->term_count == 0)
+        print_term(text, &(plait_term){size->constant, 0, NULL}, size->term_count == 0);
+}
+
+const char *plait_size_string(plait_arena *arena, plait_size size) {
+    plait_text text = {.arena = arena};
+    plait_size_print(&text, size);
+    return plait_text_string(&text);
+}
