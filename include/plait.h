@@ -1,11 +1,12 @@
 /* Plait's C API: load a captured model, and run it in this process or across ranks.
  *
- * Every function may be called from any thread. Calls that share an executor run one at a time.
+ * Every function may be called from any thread. Calls that share a runtime take turns.
  * Arguments are borrowed for the call, unless a comment says otherwise. A function that fails fills
  * in `error`, and leaves nothing to free. Destroying or freeing NULL does nothing. */
 #ifndef PLAIT_H
 #define PLAIT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -44,7 +45,8 @@ PLAIT_FALLIBLE plait_settings_read(const plait_setting *settings, int32_t settin
 /* ---- The runtime ---- */
 
 /* What models share: the threads of this process, jobs of ranks, and copies of weights. One is
- * enough for a process. Threads and ranks start when a model first needs them. */
+ * enough for a process. Threads and ranks start when a model first needs them. A forked child may
+ * go on using the runtime, and starts ranks of its own. */
 typedef struct plait_runtime plait_runtime;
 
 /* `executable` is the `plait` command that ranks run. NULL means the one beside the library or
@@ -69,7 +71,7 @@ typedef struct plait_stats {
     int64_t compiles;      /* plans made, whether or not their kernels were in the cache */
     int64_t cache_hits;    /* those among them that needed no C compiler */
     int64_t invalidations; /* times that executors confirmed dropping a stale plan or weights */
-    /* The ranks that were used last, or else this process's own executor, or else none. */
+    /* Where the latest run took place: a job's ranks, or this process alone. */
     const plait_rank_stats *ranks;
     int32_t rank_count;
 } plait_stats;
@@ -79,9 +81,10 @@ PLAIT_FALLIBLE plait_runtime_stats(plait_runtime *runtime, plait_stats **stats, 
 
 /* ---- Captured graphs: the msgpack bytes that docs/model-file.md describes ---- */
 
-/* Cuts a captured graph around what Plait cannot run. The answer is msgpack, and the caller's. */
-PLAIT_FALLIBLE plait_captured_segment(const void *captured, size_t captured_bytes, void **segments,
-                                      size_t *segments_bytes, plait_error *error);
+/* Cuts a captured graph around the ops that Plait lacks. `segments` is the caller's, and has for
+ * each node the number of its segment, or -1 for such an op. If `strict`, that is an error. */
+PLAIT_FALLIBLE plait_captured_segment(const void *captured, size_t captured_bytes, bool strict,
+                                      int32_t **segments, int32_t *node_count, plait_error *error);
 
 /* Writes a model file, whole or not at all. `weights` are in the order of the model's weights. */
 PLAIT_FALLIBLE plait_captured_save(const void *captured, size_t captured_bytes,
