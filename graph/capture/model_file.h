@@ -2,6 +2,7 @@
 #ifndef PLAIT_GRAPH_MODEL_FILE_H
 #define PLAIT_GRAPH_MODEL_FILE_H
 
+#include "graph/base/file.h"
 #include "graph/capture/capture.h"
 
 typedef struct plait_model_file {
@@ -9,8 +10,7 @@ typedef struct plait_model_file {
     /* One for each source of the capture; those of inputs are zeroed. They have their ports'
      * layouts, and point into a read-only mapping: state must be copied before it is changed. */
     const plait_tensor *tensors;
-    void *mapping;
-    size_t mapping_bytes;
+    plait_span mapping;
 } plait_model_file;
 
 /* Writes the whole file or nothing. `tensors` are the sources that are not inputs, in order, laid

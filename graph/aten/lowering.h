@@ -1,0 +1,128 @@
+/* What the lowering of an op works with. Private to this folder.
+ *
+ * Like the builders, these record the first failure in the graph and go on with harmless values,
+ * so a lowering is straight-line code. It must reach into a value only through aten_shape and
+ * aten_dtype, since any value may be NULL. */
+#ifndef PLAIT_GRAPH_ATEN_LOWERING_H
+#define PLAIT_GRAPH_ATEN_LOWERING_H
+
+#include "graph/capture/capture.h"
+#include "graph/ir/build.h"
+
+enum { ATEN_MAX_RESULTS = 5 };
+
+typedef struct aten_lowering {
+    plait_graph *graph;
+    plait_sizes *sizes;
+    const plait_aten_node *node;
+    const plait_value *operands;    /* by tensor number */
+    const plait_tensor_type *types; /* of the node's results */
+    plait_value *results;           /* with room for at least ATEN_MAX_RESULTS */
+    int32_t variant;                /* from the op's row */
+    /* Of the first result that is used. PyTorch's type promotion has already chosen the dtype. */
+    plait_dtype dtype;
+    plait_shape shape;
+} aten_lowering;
+
+/* `lower` returns the first result, and stores any others. A float16 or bfloat16 result may be left
+ * as float32. */
+typedef struct aten_op {
+    const char *name; /* without "aten." */
+    plait_value (*lower)(aten_lowering *l);
+    int32_t variant; /* tells apart the ops that share a function */
+} aten_op;
+
+/* One table for each family, ended by a row without a name. */
+extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[], aten_join_ops[],
+    aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_pooling_ops[],
+    aten_index_ops[], aten_product_ops[];
+
+/* Declines the node, and returns NULL. */
+plait_value aten_refuse(aten_lowering *l, const char *reason);
+bool aten_failed(const aten_lowering *l);
+/* Whether anything uses result number `index`. */
+bool aten_wants(const aten_lowering *l, int32_t index);
+
+/* ---- arguments.c: the node's arguments, by their names in its schema ---- */
+
+/* One that the node lacks is None. */
+const plait_argument *aten_argument(const aten_lowering *l, const char *name);
+bool aten_given(const aten_lowering *l, const char *name);
+plait_value aten_tensor(aten_lowering *l, const char *name);
+/* A tensor or a number, promoted to `dtype` and then widened for arithmetic. */
+plait_value aten_operand(aten_lowering *l, const char *name, plait_dtype dtype);
+/* The type in which PyTorch compares two arguments. */
+plait_dtype aten_common_dtype(aten_lowering *l, const char *first, const char *second);
+int64_t aten_integer(aten_lowering *l, const char *name);
+/* A bool; None is false. */
+bool aten_flag(aten_lowering *l, const char *name);
+double aten_real(aten_lowering *l, const char *name);
+/* Whether an argument is this number, or this text. */
+bool aten_is_number(const aten_lowering *l, const char *name, double number);
+bool aten_is_text(const aten_lowering *l, const char *name, const char *text);
+/* A list, whose `count` is 0 for None. */
+const plait_argument *aten_list(aten_lowering *l, const char *name);
+/* Item `index` of a list of small integers that are not negative. A single item stands for all. */
+int64_t aten_setting(aten_lowering *l, const char *name, int32_t index);
+/* A dimension of `x`, counted from the front. */
+int32_t aten_dim(aten_lowering *l, const char *name, plait_value x);
+/* A bit for each dimension of `x` in an integer or a list; none for None. */
+uint32_t aten_dims(aten_lowering *l, const char *name, plait_value x);
+
+/* The same for an argument or a list's item that is already in hand. */
+plait_value aten_as_tensor(aten_lowering *l, const plait_argument *argument);
+plait_size aten_as_size(aten_lowering *l, const plait_argument *argument);
+int32_t aten_as_dim(aten_lowering *l, const plait_argument *argument, plait_value x);
+
+/* ---- values.c: builders that broadcast ---- */
+
+/* Sizes past the last dimension are 1, so a 0-d tensor has a dimension 0, as in PyTorch. */
+plait_shape aten_shape(aten_lowering *l, plait_value x);
+plait_dtype aten_dtype(plait_value x);
+plait_size aten_const(aten_lowering *l, int64_t value);
+/* A 0-d constant, or size, with the type of `like`. */
+plait_value aten_number(aten_lowering *l, plait_value like, double value);
+plait_value aten_size(aten_lowering *l, plait_value like, plait_size size);
+
+plait_value aten_cast(aten_lowering *l, plait_value x, plait_dtype dtype);
+/* x in the type that arithmetic on it is done in. */
+plait_value aten_widen(aten_lowering *l, plait_value x);
+plait_value aten_unary(aten_lowering *l, plait_function function, plait_value x);
+plait_value aten_binary(aten_lowering *l, plait_function function, plait_value a, plait_value b);
+plait_value aten_with_number(aten_lowering *l, plait_function function, plait_value a, double b);
+plait_value aten_where(aten_lowering *l, plait_value condition, plait_value yes, plait_value no);
+plait_value aten_reciprocal(aten_lowering *l, plait_value x);
+plait_value aten_is_nan(aten_lowering *l, plait_value x);
+
+/* The shape that both broadcast to. */
+plait_shape aten_common_shape(aten_lowering *l, const plait_shape *a, const plait_shape *b);
+/* x with dimensions of size 1 around its own, which start at `dim` of `dims`. */
+plait_value aten_place(aten_lowering *l, plait_value x, int32_t dim, int32_t dims);
+/* 0, 1, ... along dimension `dim` of `x`, ready to broadcast against it. */
+plait_value aten_positions(aten_lowering *l, plait_value x, int32_t dim);
+/* x under the shape of result number `index`, or NULL if that is not used. */
+plait_value aten_as_result(aten_lowering *l, plait_value x, int32_t index);
+
+/* ---- Shared between families ---- */
+
+/* A bit for each of the dimensions first..end - 1. */
+static inline uint32_t aten_span(int32_t first, int32_t end) {
+    return first < 0 || first > end ? 0 : (1U << end) - (1U << first);
+}
+
+/* These keep the `reduced` dimensions, with size 1. */
+plait_value aten_reduce(aten_lowering *l, plait_function function, plait_value x, uint32_t reduced);
+plait_value aten_mean(aten_lowering *l, plait_value x, uint32_t reduced);
+plait_size aten_reduced_count(aten_lowering *l, plait_value x, uint32_t reduced);
+
+/* The part of a dimension that a slice covers, from the node's arguments `start` and `step`. */
+typedef struct aten_range {
+    plait_size start, length;
+    int64_t step;
+} aten_range;
+
+aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size length);
+/* The argument `name` as a position: a negative one counts from the end. */
+plait_size aten_position(aten_lowering *l, const char *name, plait_size extent);
+
+#endif
