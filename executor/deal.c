@@ -136,7 +136,7 @@ static int64_t cache_bytes(hwloc_topology_t topology, hwloc_obj_t core_object,
     hwloc_obj_t cache = hwloc_get_ancestor_obj_by_type(topology, type, core_object);
     if (!cache)
         return 0;
-    int sharers =
+    unsigned sharers =
         hwloc_get_nbobjs_inside_cpuset_by_depth(topology, cache->cpuset, core_object->depth);
     return (int64_t)cache->attr->cache.size / plait_max(sharers, 1);
 }

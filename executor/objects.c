@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct plait_loaded_object {
     struct plait_loaded_object *next;
@@ -11,10 +10,14 @@ typedef struct plait_loaded_object {
     int32_t users;
 } loaded_object;
 
+static bool has_key(const loaded_object *object, plait_hash key) {
+    return object->key.low == key.low && object->key.high == key.high;
+}
+
 /* The link that points to the object, or the NULL one at the end of the list. */
 static loaded_object **find(plait_objects *objects, plait_hash key) {
     loaded_object **link = &objects->first;
-    while (*link && memcmp(&(*link)->key, &key, sizeof key) != 0)
+    while (*link && !has_key(*link, key))
         link = &(*link)->next;
     return link;
 }
@@ -40,11 +43,14 @@ static plait_status acquire(plait_objects *objects, const plait_object *object,
 }
 
 static void release(plait_objects *objects, const plait_object *released, int32_t count) {
-    for (int32_t i = 0; i < count; i++) {
-        loaded_object **link = find(objects, released[i].key);
+    for (loaded_object **link = &objects->first; *link;) {
         loaded_object *object = *link;
-        if (--object->users > 0)
+        for (int32_t i = 0; i < count; i++)
+            object->users -= has_key(object, released[i].key);
+        if (object->users > 0) {
+            link = &object->next;
             continue;
+        }
         *link = object->next;
         dlclose(object->handle);
         free(object);
