@@ -1,0 +1,145 @@
+"""Times pretrained models with Plait and its peers, on the same cores, in alternating rounds.
+
+Each engine has a process of its own, and only one works at a time. After every turn, all of its
+outputs are compared with eager PyTorch's. To choose the cores, run this under taskset.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import sys
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from engines import ENGINES, is_plait
+from models import MODELS, Workload
+from worker import Worker, arrays
+
+# Longer than any engine's threads go on spinning after a call.
+SETTLE_SECONDS = 0.25
+
+
+@dataclass
+class Result:
+    rounds: list[list[float]] = field(default_factory=list)  # the seconds of each call
+    error: float = 0.0
+
+    @property
+    def median(self) -> float:
+        return statistics.median(seconds for times in self.rounds for seconds in times)
+
+    @property
+    def spread(self) -> float:
+        """Half the range of the rounds' medians, as a share of the median."""
+        medians = [statistics.median(times) for times in self.rounds]
+        return (max(medians) - min(medians)) / 2 / self.median
+
+
+Results = dict[Workload, dict[str, Result]]
+
+
+def measure(workload: Workload, options: argparse.Namespace) -> dict[str, Result]:
+    module, inputs = workload.load()
+    with torch.no_grad():
+        expected = arrays(module(**inputs))
+    results = {engine: Result() for engine in options.engines}
+    with ExitStack() as stack:
+        workers = {}
+        for engine in results:
+            print(f"preparing {engine} on {workload}", file=sys.stderr)
+            worker = Worker(engine, workload, options.threads, expected)
+            workers[engine] = stack.enter_context(closing(worker))
+        order = list(results)
+        for _ in range(options.rounds):
+            for engine in order:
+                time.sleep(SETTLE_SECONDS)
+                times, error = workers[engine].take_turn(options.seconds)
+                results[engine].rounds.append(times)
+                results[engine].error = max(results[engine].error, error)
+            order.append(order.pop(0))
+    return results
+
+
+def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    print(f"\n{title}\n")
+    for row in [header, ["-" * width for width in widths], *rows]:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print(f"| {' | '.join(cells)} |")
+
+
+def print_times(results: Results, engines: list[str]) -> None:
+    rows = [
+        [
+            str(workload),
+            *(f"{result.median * 1e3:.2f} ±{result.spread:.0%}" for result in row.values()),
+            f"{max(result.error for result in row.values()):.1e}",
+        ]
+        for workload, row in results.items()
+    ]
+    title = "Median ms of a call, ± half the range of the rounds' medians"
+    print_table(title, ["model", *engines, "largest error"], rows)
+
+
+def print_ratios(results: Results, engines: list[str]) -> None:
+    ratios = {
+        f"{peer} / {ours}": [row[peer].median / row[ours].median for row in results.values()]
+        for ours in engines
+        for peer in engines
+        if is_plait(ours) and not is_plait(peer)
+    }
+    if not ratios:
+        return
+    rows = [
+        [str(workload), *(f"{column[i]:.2f}" for column in ratios.values())]
+        for i, workload in enumerate(results)
+    ]
+    means = (f"{statistics.geometric_mean(column):.2f}" for column in ratios.values())
+    title = "Ratios of the times; above 1, Plait is faster"
+    print_table(title, ["model", *ratios], [*rows, ["geometric mean", *means]])
+
+
+def print_machine(threads: int) -> None:
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"{name[1] if name else os.uname().machine} ({torch.backends.cpu.get_cpu_capability()}), "
+        f"{threads} threads on CPUs {sorted(os.sched_getaffinity(0))}, "
+        f"PyTorch {torch.__version__}, float32"
+    )
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
+    add("--batch", type=positive, default=1, help="default: 1")
+    add("--length", type=positive, help="tokens in a text (default: the model's own)")
+    add("--threads", type=positive, default=torch.get_num_threads(), help="default: PyTorch's")
+    add("--rounds", type=positive, default=7, help="turns that each engine takes (default: 7)")
+    add("--seconds", type=float, default=1.0, help="the length of a turn (default: 1)")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_arguments()
+    options.engines = list(dict.fromkeys(options.engines))
+    workloads = [Workload(name, options.batch, options.length) for name in options.models]
+    results = {workload: measure(workload, options) for workload in workloads}
+    print_machine(options.threads)
+    print_times(results, options.engines)
+    print_ratios(results, options.engines)
+
+
+if __name__ == "__main__":
+    main()
