@@ -11,4 +11,8 @@ static inline int64_t plait_clock_ns(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
+static inline int64_t plait_clock_ms(void) {
+    return plait_clock_ns() / 1000000;
+}
+
 #endif

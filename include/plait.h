@@ -50,7 +50,7 @@ PLAIT_FALLIBLE plait_settings_read(const plait_setting *settings, int32_t settin
 typedef struct plait_runtime plait_runtime;
 
 /* `executable` is the `plait` command that ranks run. NULL means the one beside the library or
- * program that holds this code, or else in ../bin from there. */
+ * program that holds this code, or else in ../bin from there. Returns NULL if out of memory. */
 PLAIT_API plait_runtime *plait_runtime_create(const char *executable);
 
 /* Stops the ranks. Models may be destroyed later, but not used. A process that ends without this
@@ -162,8 +162,8 @@ typedef struct plait_arguments {
     int32_t scalar_count;
 } plait_arguments;
 
-/* Checks the arguments, and fills in all but the `data` of each of the model's outputs, for the
- * caller to allocate. The layouts have no gaps. Only the arguments' layouts are read. */
+/* Checks the arguments, and describes each of the model's outputs, whose `data` the caller then
+ * allocates. The layouts have no gaps. Only the arguments' layouts are read. */
 PLAIT_FALLIBLE plait_model_shape_outputs(plait_model *model, const plait_arguments *arguments,
                                          plait_tensor *outputs, plait_error *error);
 

@@ -1,0 +1,50 @@
+/* A model inside the controller. Its runtime's lock covers all of it but `info`. */
+#ifndef PLAIT_LAUNCH_MODEL_H
+#define PLAIT_LAUNCH_MODEL_H
+
+#include "graph/capture/guards.h"
+#include "graph/capture/model_file.h"
+#include "launch/controller/runtime.h"
+
+/* A weight, or a piece of state. */
+typedef struct plait_weight {
+    int32_t source;
+    bool is_set;
+    plait_tensor tensor;
+    uint64_t identity;
+    uint64_t epoch;
+    plait_store state;
+} plait_weight;
+
+typedef struct plait_output {
+    plait_tensor layout; /* under the symbols that are bound */
+    int64_t bytes;
+    plait_store staged; /* for one that overwrites a source: holds it until the run has succeeded */
+} plait_output;
+
+struct plait_model {
+    plait_arena *arena;
+    plait_runtime *runtime;
+    plait_model *next;
+    plait_options options;
+    plait_site *local;
+    plait_site *ranks; /* may be NULL */
+
+    plait_model_file file; /* has only a capture, unless the model was loaded */
+    const plait_guards *guards;
+    plait_model_info info;
+    int32_t *input_sources; /* the source that each input is */
+    plait_weight *weights;
+    plait_output *outputs; /* for each of the graph's */
+    void *contents;        /* what is known of each tensor that was copied: see weights.c */
+
+    plait_binding binding;
+    int64_t *found_symbols; /* a call's, until its guards have passed */
+    bool is_bound;          /* `outputs` fit the binding's symbols */
+    bool is_planned;        /* and so does `current` */
+    bool is_supplied;       /* the residents of `current` fit the weights */
+    plait_deployment *current;
+    plait_deployment plans[PLAIT_SIZE_CLASSES];
+};
+
+#endif

@@ -1,0 +1,17 @@
+/* A model's plans, one for each class of sizes, and their way to the executors. The caller holds
+ * the runtime's lock, and has bound the model's symbols. */
+#ifndef PLAIT_LAUNCH_PLANS_H
+#define PLAIT_LAUNCH_PLANS_H
+
+#include "launch/controller/model.h"
+
+/* Makes the plan for the bound symbols the current one, compiling it if it is new. */
+PLAIT_MUST_CHECK plait_status plait_plans_choose(plait_model *model, plait_error *error);
+
+/* Makes the executors ready to run the current plan with the weights as they are now. */
+PLAIT_MUST_CHECK plait_status plait_plans_deploy(plait_model *model, plait_error *error);
+
+/* Frees the plans, here and at their sites. */
+void plait_plans_drop(plait_model *model);
+
+#endif

@@ -1,0 +1,117 @@
+/* A call: guards, plan, weights, run, commit. When nothing has changed since the last call, each
+ * stage before the run is a comparison or two. */
+#include <string.h>
+
+#include "launch/controller/plans.h"
+#include "launch/controller/result.h"
+
+static plait_status find_symbols(plait_model *model, const plait_arguments *arguments,
+                                 plait_error *error) {
+    if (arguments)
+        return plait_guards_bind(model->guards, arguments->inputs, arguments->input_count,
+                                 arguments->scalars, arguments->scalar_count, model->found_symbols,
+                                 error);
+    for (int32_t i = 0; i < model->binding.graph->symbol_count; i++)
+        model->found_symbols[i] = model->file.capture->symbols[i].example;
+    return PLAIT_OK;
+}
+
+static plait_status bind(plait_model *model, const plait_arguments *arguments, plait_error *error) {
+    if (model->runtime->destroyed)
+        return plait_fail(error, PLAIT_INVALID, "the model's runtime has been destroyed");
+    PLAIT_TRY(find_symbols(model, arguments, error));
+    const plait_graph *graph = model->binding.graph;
+    int64_t *symbols = model->binding.symbols;
+    size_t symbol_bytes = (size_t)graph->symbol_count * sizeof *symbols;
+    if (model->is_bound && memcmp(symbols, model->found_symbols, symbol_bytes) == 0)
+        return PLAIT_OK;
+    model->is_bound = model->is_planned = false;
+    memcpy(symbols, model->found_symbols, symbol_bytes);
+    for (int32_t i = 0; i < graph->output_count; i++)
+        PLAIT_TRY(plait_port_describe(&graph->outputs[i], symbols, &model->outputs[i].layout,
+                                      &model->outputs[i].bytes, error));
+    model->is_bound = true;
+    return PLAIT_OK;
+}
+
+static plait_status attach_tensors(plait_model *model, const plait_tensor *inputs,
+                                   const plait_tensor *outputs, plait_error *error) {
+    const plait_binding *binding = &model->binding;
+    for (int32_t i = 0; i < model->info.input_count; i++) {
+        PLAIT_TRY(plait_tensor_check_data(&inputs[i], model->info.inputs[i].name, error));
+        binding->sources[model->input_sources[i]] = &inputs[i];
+    }
+    for (int32_t i = 0; i < binding->graph->output_count; i++) {
+        const plait_port *port = &binding->graph->outputs[i];
+        plait_output *output = &model->outputs[i];
+        if (port->overwrites >= 0) {
+            PLAIT_TRY(plait_store_reserve(&output->staged, output->bytes, error));
+            output->layout.data = output->staged.data;
+            binding->outputs[i] = &output->layout;
+        } else {
+            PLAIT_TRY(plait_port_check(port, binding->symbols, outputs, error));
+            PLAIT_TRY(plait_tensor_check_data(outputs, port->name, error));
+            binding->outputs[i] = outputs++;
+        }
+    }
+    return PLAIT_OK;
+}
+
+static void commit(const plait_binding *binding) {
+    for (int32_t i = 0; i < binding->graph->output_count; i++) {
+        int32_t source = binding->graph->outputs[i].overwrites;
+        if (source >= 0)
+            plait_tensor_copy(binding->sources[source], binding->outputs[i]);
+    }
+}
+
+static plait_status run(plait_model *model, const plait_arguments *arguments,
+                        const plait_tensor *outputs, plait_error *error) {
+    PLAIT_TRY(bind(model, arguments, error));
+    PLAIT_TRY(attach_tensors(model, arguments->inputs, outputs, error));
+    PLAIT_TRY(plait_plans_choose(model, error));
+    PLAIT_TRY(plait_plans_deploy(model, error));
+    plait_site *site = model->runtime->latest = model->current->site;
+    plait_status status = site->ops->run(model->current, &model->binding, error);
+    if (status == PLAIT_RANK)
+        model->current->epoch = 0; /* whatever the executors hold, it is not this */
+    PLAIT_TRY(status);
+    model->binding.fresh = false;
+    commit(&model->binding);
+    return PLAIT_OK;
+}
+
+plait_status plait_model_run(plait_model *model, const plait_arguments *arguments,
+                             const plait_tensor *outputs, plait_error *error) {
+    plait_runtime_lock(model->runtime);
+    plait_status status = run(model, arguments, outputs, error);
+    plait_runtime_unlock(model->runtime);
+    return status;
+}
+
+plait_status plait_model_shape_outputs(plait_model *model, const plait_arguments *arguments,
+                                       plait_tensor *outputs, plait_error *error) {
+    plait_runtime_lock(model->runtime);
+    plait_status status = bind(model, arguments, error);
+    const plait_graph *graph = model->binding.graph;
+    for (int32_t i = 0; i < graph->output_count && status == PLAIT_OK; i++)
+        if (graph->outputs[i].overwrites < 0)
+            *outputs++ = model->outputs[i].layout;
+    plait_runtime_unlock(model->runtime);
+    return status;
+}
+
+static plait_status explain(plait_model *model, const plait_arguments *arguments, char **summary,
+                            plait_error *error) {
+    PLAIT_TRY(bind(model, arguments, error));
+    PLAIT_TRY(plait_plans_choose(model, error));
+    return plait_result_text(model->current->plan->summary, summary, error);
+}
+
+plait_status plait_model_explain(plait_model *model, const plait_arguments *arguments,
+                                 char **summary, plait_error *error) {
+    plait_runtime_lock(model->runtime);
+    plait_status status = explain(model, arguments, summary, error);
+    plait_runtime_unlock(model->runtime);
+    return status;
+}
