@@ -14,32 +14,27 @@ static bool has_key(const loaded_object *object, plait_hash key) {
     return object->key.low == key.low && object->key.high == key.high;
 }
 
-/* The link that points to the object, or the NULL one at the end of the list. */
-static loaded_object **find(plait_objects *objects, plait_hash key) {
-    loaded_object **link = &objects->first;
-    while (*link && !has_key(*link, key))
-        link = &(*link)->next;
-    return link;
-}
-
-static plait_status acquire(plait_objects *objects, const plait_object *object,
-                            plait_error *error) {
-    loaded_object **link = find(objects, object->key);
-    if (*link) {
-        (*link)->users++;
-        return PLAIT_OK;
+/* The object's handle, or NULL with an error. */
+static void *acquire(plait_objects *objects, const plait_object *object, plait_error *error) {
+    for (loaded_object *known = objects->first; known; known = known->next) {
+        if (has_key(known, object->key)) {
+            known->users++;
+            return known->handle;
+        }
     }
     /* Local, or the object's OpenBLAS would capture calls that PyTorch means for its own BLAS. */
     void *handle = dlopen(object->path, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
-        return plait_fail(error, PLAIT_SYSTEM, "cannot load compiled kernels: %s", dlerror());
-    *link = malloc(sizeof **link);
-    if (!*link) {
-        dlclose(handle);
-        return plait_fail(error, PLAIT_SYSTEM, "out of memory while loading %s", object->path);
+    loaded_object *added = handle ? malloc(sizeof *added) : NULL;
+    if (added) {
+        *added = (loaded_object){objects->first, object->key, handle, 1};
+        objects->first = added;
+        return handle;
     }
-    **link = (loaded_object){.key = object->key, .handle = handle, .users = 1};
-    return PLAIT_OK;
+    plait_error_set(error, PLAIT_SYSTEM, "cannot load compiled kernels: %s",
+                    handle ? "out of memory" : dlerror());
+    if (handle)
+        dlclose(handle);
+    return NULL;
 }
 
 static void release(plait_objects *objects, const plait_object *released, int32_t count) {
@@ -57,12 +52,12 @@ static void release(plait_objects *objects, const plait_object *released, int32_
     }
 }
 
-static plait_status find_kernels(plait_objects *objects, const plait_program *program,
+static plait_status find_kernels(const plait_program *program, int32_t object, void *handle,
                                  plait_kernel_function **kernels, plait_error *error) {
     for (int32_t i = 0; i < program->kernel_count; i++) {
-        const plait_kernel *kernel = &program->kernels[i];
-        const loaded_object *object = *find(objects, program->objects[kernel->object].key);
-        kernels[i] = (plait_kernel_function *)dlsym(object->handle, kernel->symbol);
+        if (program->kernels[i].object != object)
+            continue;
+        kernels[i] = (plait_kernel_function *)dlsym(handle, program->kernels[i].symbol);
         if (!kernels[i])
             return plait_fail(error, PLAIT_SYSTEM, "cannot find a compiled kernel: %s", dlerror());
     }
@@ -71,15 +66,14 @@ static plait_status find_kernels(plait_objects *objects, const plait_program *pr
 
 plait_status plait_objects_load(plait_objects *objects, const plait_program *program,
                                 plait_kernel_function **kernels, plait_error *error) {
-    int32_t acquired = 0;
-    while (acquired < program->object_count &&
-           acquire(objects, &program->objects[acquired], error) == PLAIT_OK)
-        acquired++;
-    if (acquired == program->object_count &&
-        find_kernels(objects, program, kernels, error) == PLAIT_OK)
-        return PLAIT_OK;
-    release(objects, program->objects, acquired);
-    return error->status;
+    for (int32_t i = 0; i < program->object_count; i++) {
+        void *handle = acquire(objects, &program->objects[i], error);
+        if (handle && find_kernels(program, i, handle, kernels, error) == PLAIT_OK)
+            continue;
+        release(objects, program->objects, handle ? i + 1 : i);
+        return PLAIT_SYSTEM;
+    }
+    return PLAIT_OK;
 }
 
 void plait_objects_unload(plait_objects *objects, const plait_program *program) {

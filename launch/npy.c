@@ -10,6 +10,7 @@
 #include "graph/base/half.h"
 #include "graph/base/integer.h"
 #include "graph/base/text.h"
+#include "launch/tensor.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are written as little-endian");
 
@@ -167,30 +168,13 @@ static int64_t lay_out(plait_tensor *tensor, bool fortran_order) {
     return empty ? 0 : bytes;
 }
 
-static char *gather(const plait_tensor *from, int32_t dim, const char *in, char *out) {
-    size_t item_bytes = (size_t)plait_dtypes[from->dtype].bytes;
-    if (dim == from->dims)
-        return mempcpy(out, in, item_bytes);
-    if (dim == from->dims - 1 && from->strides[dim] == 1)
-        return mempcpy(out, in, item_bytes * (size_t)from->shape[dim]);
-    for (int64_t i = 0; i < from->shape[dim]; i++)
-        out = gather(from, dim + 1, in + i * from->strides[dim] * (int64_t)item_bytes, out);
-    return out;
-}
-
-/* A row-major copy that the caller frees. Its type may be wider, but the elements are not changed.
- */
-static plait_status copy_row_major(const plait_tensor *from, plait_dtype dtype, plait_tensor *to,
-                                   int64_t *bytes, plait_error *error) {
+/* The caller frees the copy's data. */
+static plait_status copy_row_major(const plait_tensor *from, plait_tensor *to, plait_error *error) {
+    plait_store store = {0};
     *to = *from;
-    to->dtype = dtype;
-    *bytes = lay_out(to, false);
-    to->data = *bytes < 0 ? NULL : malloc((size_t)plait_max(*bytes, 1));
-    if (!to->data)
-        return plait_fail(error, PLAIT_SYSTEM, "there is no memory for its %" PRId64 " bytes",
-                          *bytes);
-    if (*bytes)
-        gather(from, 0, from->data, to->data);
+    PLAIT_TRY(plait_store_reserve(&store, lay_out(to, false), error));
+    to->data = store.data;
+    plait_tensor_copy(to, from);
     return PLAIT_OK;
 }
 
@@ -220,7 +204,7 @@ static plait_status read_contents(plait_span file, plait_tensor *tensor, plait_e
                           "it has %" PRId64 " bytes of data, but its header calls for %" PRId64,
                           present, bytes);
 
-    PLAIT_TRY(copy_row_major(&stored, stored.dtype, tensor, &bytes, error));
+    PLAIT_TRY(copy_row_major(&stored, tensor, error));
     char *data = tensor->data;
     if (*(const char *)head.descr.data == '>')
         reverse_each(data, bytes, plait_dtypes[stored.dtype].bytes);
@@ -253,29 +237,33 @@ static plait_span make_header(plait_arena *arena, const plait_tensor *tensor) {
     return (plait_span){text.data, text.length};
 }
 
-/* From the last element down, so that none is overwritten before it is read. */
-static void widen_bfloat16(char *data, int64_t count) {
-    for (int64_t i = count - 1; i >= 0; i--) {
-        uint16_t half;
-        memcpy(&half, data + i * (int64_t)sizeof half, sizeof half);
-        float value = plait_half_widen(PLAIT_BF16, half);
-        memcpy(data + i * (int64_t)sizeof value, &value, sizeof value);
-    }
+/* Replaces a row-major bfloat16 copy with a float32 one. */
+static plait_status widen(plait_tensor *copy, plait_error *error) {
+    int64_t count = plait_tensor_count(copy);
+    plait_store store = {0};
+    PLAIT_TRY(plait_store_reserve(&store, count * (int64_t)sizeof(float), error));
+    for (int64_t i = 0; i < count; i++)
+        ((float *)store.data)[i] = plait_half_widen(PLAIT_BF16, ((uint16_t *)copy->data)[i]);
+    free(copy->data);
+    copy->data = store.data;
+    copy->dtype = PLAIT_F32;
+    return PLAIT_OK;
+}
+
+static plait_status write_copy(const char *path, plait_tensor *copy, plait_error *error) {
+    if (copy->dtype == PLAIT_BF16)
+        PLAIT_TRY(widen(copy, error));
+    plait_arena *arena = plait_arena_create();
+    plait_span parts[] = {make_header(arena, copy), plait_tensor_span(copy)};
+    plait_status status = plait_file_write(path, parts, 2, error);
+    plait_arena_destroy(arena);
+    return status;
 }
 
 plait_status plait_npy_write(const char *path, const plait_tensor *tensor, plait_error *error) {
-    bool widened = tensor->dtype == PLAIT_BF16;
-    plait_tensor dense;
-    int64_t bytes;
-    if (copy_row_major(tensor, widened ? PLAIT_F32 : tensor->dtype, &dense, &bytes, error) !=
-        PLAIT_OK)
-        return plait_error_wrap(error, "cannot write %s", path);
-    if (widened)
-        widen_bfloat16(dense.data, bytes / (int64_t)sizeof(float));
-    plait_arena *arena = plait_arena_create();
-    plait_span parts[] = {make_header(arena, &dense), {dense.data, (size_t)bytes}};
-    plait_status status = plait_file_write(path, parts, 2, error);
-    plait_arena_destroy(arena);
-    free(dense.data);
+    plait_tensor copy;
+    PLAIT_TRY(copy_row_major(tensor, &copy, error));
+    plait_status status = write_copy(path, &copy, error);
+    free(copy.data);
     return status;
 }
