@@ -1,6 +1,6 @@
 # Finds everything that Plait builds against, and names all that is missing in one install line.
 #
-# Targets: PkgConfig::XXHASH, PkgConfig::MSGPACK, PkgConfig::HWLOC, PkgConfig::ZMQ, MPI::MPI_C,
+# Targets: PkgConfig::XXHASH, Msgpack::C, PkgConfig::HWLOC, PkgConfig::ZMQ, MPI::MPI_C,
 # Threads::Threads and, for the tests, PkgConfig::CMOCKA.
 #
 # Only generated objects link SLEEF and OpenBLAS, never Plait itself, so those are full paths:
@@ -29,12 +29,19 @@ find_package(PkgConfig QUIET)
 plait_require(pkg-config PKG_CONFIG_FOUND)
 
 plait_require_module(XXHASH libxxhash-dev libxxhash)
-plait_require_module(MSGPACK libmsgpack-dev msgpack-c msgpack)
 plait_require_module(HWLOC libhwloc-dev hwloc>=2.1)
 plait_require_module(ZMQ libzmq3-dev libzmq)
 if(PLAIT_TESTS)
   plait_require_module(CMOCKA libcmocka-dev cmocka)
 endif()
+
+# Not by pkg-config, because version 6.0 gives it a relative include path.
+find_library(MSGPACK_LIBRARY NAMES msgpack-c msgpackc)
+find_path(MSGPACK_INCLUDE_DIR msgpack.h)
+plait_require(libmsgpack-dev MSGPACK_LIBRARY MSGPACK_INCLUDE_DIR)
+add_library(Msgpack::C UNKNOWN IMPORTED)
+set_target_properties(Msgpack::C PROPERTIES IMPORTED_LOCATION ${MSGPACK_LIBRARY}
+                                            INTERFACE_INCLUDE_DIRECTORIES ${MSGPACK_INCLUDE_DIR})
 
 find_package(MPI QUIET COMPONENTS C)
 plait_require(libopenmpi-dev MPI_C_FOUND)
