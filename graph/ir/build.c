@@ -179,12 +179,15 @@ void plait_build_check(plait_graph *graph, plait_value ok, plait_value shown, co
     add(graph, node, (plait_value[]){ok, shown}, 2);
 }
 
-plait_value plait_build_store(plait_graph *graph, plait_value x) {
-    return add(graph, (plait_node){.op = PLAIT_OP_STORE}, &x, 1);
+plait_value plait_build_store(plait_graph *graph, plait_value x, bool loose) {
+    return add(graph, (plait_node){.op = PLAIT_OP_STORE, .attrs.integer = loose}, &x, 1);
 }
 
 plait_value plait_build_all_reduce(plait_graph *graph, plait_function function, plait_value x) {
-    return add(graph, (plait_node){.op = PLAIT_OP_ALL_REDUCE, .attrs.function = function}, &x, 1);
+    plait_node node = {.op = PLAIT_OP_ALL_REDUCE,
+                       .attrs = {.index = graph->effect_count, .function = function}};
+    x = plait_build_store(graph, x, false);
+    return add(graph, node, &x, 1);
 }
 
 plait_value plait_build_all_gather(plait_graph *graph, plait_value x, plait_size length,
@@ -193,6 +196,8 @@ plait_value plait_build_all_gather(plait_graph *graph, plait_value x, plait_size
         return NULL;
     plait_node node = {
         .op = PLAIT_OP_ALL_GATHER, .dtype = x->dtype, .shape = x->shape, .attrs.units = units};
+    node.attrs.index = graph->effect_count;
     node.shape.at[0] = length;
+    x = plait_build_store(graph, x, false);
     return add(graph, node, &x, 1);
 }

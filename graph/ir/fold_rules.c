@@ -131,3 +131,8 @@ plait_value plait_fold_concat(plait_graph *graph, const plait_node *node) {
     return count < node->arg_count ? plait_build_concat(graph, parts, count, node->attrs.dim)
                                    : NULL;
 }
+
+plait_value plait_fold_scan(plait_graph *graph, const plait_node *node) {
+    (void)graph;
+    return plait_size_is(node->shape.at[node->attrs.dim], 1) ? node->args[0] : NULL;
+}

@@ -117,6 +117,7 @@ void plait_graph_add_output(plait_graph *graph, plait_port port, plait_value val
         plait_graph_require_equal(graph, port.shape.at[d], value->shape.at[d], "an output's size");
     if (port.whole < 0)
         port.whole = graph->output_count;
+    port.role = PLAIT_ROLE_OUTPUT;
     port.shape = value->shape;
     port.value = value;
     PLAIT_PUSH(graph->arena, graph->outputs, graph->output_count, port);
@@ -170,8 +171,8 @@ plait_value plait_graph_add(plait_graph *graph, const plait_node *prototype) {
     node.origin = graph->origin;
     plait_value added = *slot = plait_arena_copy(graph->arena, &node, sizeof node);
     PLAIT_PUSH(graph->arena, graph->nodes, graph->node_count, added);
-    if (node.op == PLAIT_OP_CHECK)
-        PLAIT_PUSH(graph->arena, graph->checks, graph->check_count, added);
+    if (node.op == PLAIT_OP_CHECK || primitive->family == PLAIT_FAMILY_COLLECTIVE)
+        PLAIT_PUSH(graph->arena, graph->effects, graph->effect_count, added);
     return added;
 }
 
@@ -179,8 +180,8 @@ bool *plait_graph_find_live(const plait_graph *graph, plait_arena *arena) {
     bool *live = PLAIT_NEW(arena, bool, graph->node_count);
     for (int32_t i = 0; i < graph->output_count; i++)
         live[graph->outputs[i].value->id] = true;
-    for (int32_t i = 0; i < graph->check_count; i++)
-        live[graph->checks[i]->id] = true;
+    for (int32_t i = 0; i < graph->effect_count; i++)
+        live[graph->effects[i]->id] = true;
     for (int32_t id = graph->node_count - 1; id >= 0; id--)
         for (int32_t i = 0; live[id] && i < graph->nodes[id]->arg_count; i++)
             live[graph->nodes[id]->args[i]->id] = true;

@@ -63,17 +63,17 @@ typedef struct plait_conv_geometry {
 /* The parameters of a node. Each primitive uses a few, and the rest stay zero. Nodes are compared
  * byte by byte, so the fields are ordered to leave no padding. */
 typedef struct plait_attrs {
-    int32_t index;                 /* source: its port */
+    int32_t index;                 /* source: its port; collective: its place among the effects */
     int32_t dim;                   /* slice, window, pad, concat, scan */
     plait_function function;       /* map, reduce, scan, all-reduce */
     uint32_t reduced;              /* reduce: a bit for each dimension */
     int32_t order[PLAIT_MAX_DIMS]; /* permute, gather */
-    int64_t integer;               /* constant of a type that is not float; attention: causal */
-    double real;                   /* constant of a float type; attention: scale */
-    plait_size start;              /* size: the value; slice: first element; pad: elements before */
-    plait_size units;              /* all-gather: how many indivisible parts the dimension has */
-    int64_t step;                  /* slice, window */
-    int64_t dilation;              /* window */
+    int64_t integer;  /* constant of a type that is not float; attention: causal; store: loose */
+    double real;      /* constant of a float type; attention: scale */
+    plait_size start; /* size: the value; slice: first element; pad: elements before */
+    plait_size units; /* all-gather: how many indivisible parts the dimension has */
+    int64_t step;     /* slice, window */
+    int64_t dilation; /* window */
     plait_conv_geometry conv;
     int64_t panel;       /* matmul, convolution: the width that operand 1 is packed to, or 0 */
     const char *message; /* check */
@@ -132,8 +132,8 @@ typedef struct plait_graph {
     int32_t source_count;
     plait_port *outputs;
     int32_t output_count;
-    plait_value *checks;
-    int32_t check_count;
+    plait_value *effects; /* checks and collectives, which run even if nothing uses them */
+    int32_t effect_count;
     plait_condition *conditions;
     int32_t condition_count;
 
@@ -163,6 +163,9 @@ bool plait_graph_require_equal(plait_graph *graph, plait_size a, plait_size b, c
 plait_port plait_port_make(plait_graph *graph, const char *name, plait_role role, plait_dtype dtype,
                            const plait_shape *shape, const plait_size *strides);
 
+/* From a port's first element to the end of its last; 0 if it has none. */
+plait_size plait_port_bytes(plait_sizes *sizes, const plait_port *port);
+
 /* Adds a source. Its `whole` is kept only if it is not negative, as `plait_port_make` leaves it. */
 plait_value plait_graph_add_source(plait_graph *graph, plait_port port);
 /* Adds an output, which has the type and shape of its port. It is written to memory of its own,
@@ -176,7 +179,7 @@ plait_value plait_graph_add(plait_graph *graph, const plait_node *prototype);
 /* Stable text of the live nodes. */
 void plait_graph_print(plait_text *text, const plait_graph *graph);
 
-/* For each node, whether an output or a check depends on it. */
+/* For each node, whether an output or an effect depends on it. */
 bool *plait_graph_find_live(const plait_graph *graph, plait_arena *arena);
 
 bool plait_shape_equal(const plait_shape *a, const plait_shape *b);
@@ -184,6 +187,8 @@ plait_size plait_shape_count(plait_sizes *sizes, const plait_shape *shape);
 /* Strides without gaps. `order` lists dimensions from the outermost in; NULL means row-major. */
 void plait_shape_strides(plait_sizes *sizes, const plait_shape *shape, const int32_t *order,
                          plait_size *strides);
+/* Lists positions 0 to count - 1 by falling key. Equal keys keep their order. */
+void plait_order_descending(const double *keys, int32_t count, int32_t *order);
 /* "[s0, 768]" */
 const char *plait_shape_string(plait_arena *arena, const plait_shape *shape);
 

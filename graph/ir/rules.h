@@ -18,6 +18,7 @@ plait_factor_rule plait_factors_aligned, plait_factors_along, plait_factors_resh
 
 typedef plait_value plait_fold_rule(plait_graph *graph, const plait_node *node);
 plait_fold_rule plait_fold_map, plait_fold_cast, plait_fold_reshape, plait_fold_permute,
-    plait_fold_broadcast, plait_fold_slice, plait_fold_unchanged, plait_fold_concat;
+    plait_fold_broadcast, plait_fold_slice, plait_fold_unchanged, plait_fold_concat,
+    plait_fold_scan;
 
 #endif

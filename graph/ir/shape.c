@@ -21,6 +21,27 @@ void plait_shape_strides(plait_sizes *sizes, const plait_shape *shape, const int
     }
 }
 
+void plait_order_descending(const double *keys, int32_t count, int32_t *order) {
+    for (int32_t i = 0; i < count; i++) {
+        int32_t at = i;
+        for (; at > 0 && keys[order[at - 1]] < keys[i]; at--)
+            order[at] = order[at - 1];
+        order[at] = i;
+    }
+}
+
+plait_size plait_port_bytes(plait_sizes *sizes, const plait_port *port) {
+    plait_size one = plait_size_const(sizes, 1), span = one;
+    for (int32_t d = 0; d < port->shape.dims; d++) {
+        plait_size steps = plait_size_sub(sizes, port->shape.at[d], one);
+        span = plait_size_add(sizes, span, plait_size_mul(sizes, steps, port->strides[d]));
+    }
+    plait_size count = plait_shape_count(sizes, &port->shape);
+    if (span != count)
+        span = plait_size_mul(sizes, span, plait_size_min(sizes, count, one));
+    return plait_size_affine(sizes, span, plait_dtypes[port->dtype].bytes, 0);
+}
+
 const char *plait_shape_string(plait_arena *arena, const plait_shape *shape) {
     plait_text text = {.arena = arena};
     plait_text_printf(&text, "[");

@@ -95,6 +95,12 @@ plait_size plait_size_substitute(plait_sizes *sizes, plait_size size, const plai
 /* The value of a size without variables. False on overflow or a division by zero. */
 PLAIT_MUST_CHECK bool plait_size_evaluate(plait_size size, const int64_t *symbols, int64_t *value);
 
+/* The value as a guide to tuning, or 0 if it has none. */
+double plait_size_estimate(plait_size size, const int64_t *symbols);
+
+/* A bit for each variable in `size`, by its index, which is below 64. */
+uint64_t plait_size_variables(plait_size size);
+
 /* Writes a C expression, with symbols as s0, s1, ... and variables as i0, i1, ... */
 void plait_size_print(plait_text *text, plait_size size);
 const char *plait_size_string(plait_arena *arena, plait_size size);

@@ -81,6 +81,25 @@ bool plait_size_evaluate(plait_size size, const int64_t *symbols, int64_t *value
     return true;
 }
 
+double plait_size_estimate(plait_size size, const int64_t *symbols) {
+    int64_t value;
+    return plait_size_evaluate(size, symbols, &value) ? (double)value : 0;
+}
+
+uint64_t plait_size_variables(plait_size size) {
+    uint64_t found = 0;
+    for (int32_t i = 0; i < size->term_count; i++) {
+        for (int32_t j = 0; j < size->terms[i].atom_count; j++) {
+            const plait_atom *atom = size->terms[i].atoms[j];
+            if (atom->kind == PLAIT_ATOM_VARIABLE)
+                found |= UINT64_C(1) << atom->index;
+            else if (!is_leaf(atom))
+                found |= plait_size_variables(atom->left) | plait_size_variables(atom->right);
+        }
+    }
+    return found;
+}
+
 static void print_atom(plait_text *text, const plait_atom *atom) {
     if (is_leaf(atom)) {
         plait_text_printf(text, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'i', atom->index);

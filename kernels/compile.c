@@ -1,0 +1,239 @@
+/* Running the compiler, and the cache of what it made.
+ *
+ * An object is named by a hash of all that went into it, and is never changed. It ends with a hash
+ * of its own bytes, which the loader ignores, so that a damaged one is rebuilt and not run. */
+#include "kernels/compile.h"
+#include "graph/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* Nothing here may change a result: no fast math, and no contraction but what is asked for. */
+static const char *const common_flags[] = {"-std=gnu11",
+                                           "-O2",
+                                           "-fPIC",
+                                           "-shared",
+                                           "-fvisibility=hidden",
+                                           "-fwrapv",
+                                           "-w",
+                                           "-pipe",
+                                           "-ffp-contract=off",
+                                           "-fno-strict-aliasing",
+                                           "-fno-math-errno",
+                                           "-Wno-psabi",
+                                           "-Wl,--as-needed",
+                                           NULL};
+
+typedef struct build {
+    plait_arena *arena;
+    const plait_library *library;
+    const plait_toolchain *toolchain;
+    const char *folder; /* of the runtime's files, and of all that was made with them */
+} build;
+
+typedef struct job {
+    const plait_unit *unit;
+    const char *stem; /* the path of its files, less the ending */
+    char *output, *log;
+    pid_t pid;
+} job;
+
+typedef struct command {
+    const char **words;
+    int32_t count;
+} command;
+
+static void add_words(const build *b, command *line, const char *const *words) {
+    for (; *words; words++)
+        PLAIT_PUSH(b->arena, line->words, line->count, *words);
+}
+
+/* `files` go before the libraries, where the linker needs them. */
+static command make_command(const build *b, const plait_unit *unit, const char *const *files) {
+    const plait_isa *isa = b->library->isa;
+    command line = {0};
+    add_words(b, &line,
+              (const char *[]){
+                  b->toolchain->compiler, plait_arena_printf(b->arena, "-DLANES=%d", isa->lanes),
+                  plait_arena_printf(b->arena, "-DTILE_ROWS=%d", isa->tile_rows),
+                  plait_arena_printf(b->arena, "-DTILE_VECTORS=%d", isa->tile_vectors), NULL});
+    add_words(b, &line, common_flags);
+    add_words(b, &line, isa->flags);
+    add_words(b, &line, files);
+    if (unit->uses_blas)
+        add_words(b, &line,
+                  (const char *[]){"-I" PLAIT_BLAS_INCLUDE_DIR, PLAIT_BLAS_LIBRARY,
+                                   "-Wl,-rpath," PLAIT_BLAS_DIR, NULL});
+    add_words(b, &line,
+              (const char *[]){PLAIT_SLEEF_LIBRARY, "-Wl,-rpath," PLAIT_SLEEF_DIR, "-lm", NULL});
+    return line;
+}
+
+static uint64_t hash_runtime(void) {
+    uint64_t hash = 0;
+    for (const plait_runtime_file *file = plait_runtime_files; file->name; file++)
+        hash = XXH3_64bits_withSeed(file->data, file->bytes, hash);
+    return hash;
+}
+
+static plait_hash hash_unit(const build *b, const plait_unit *unit, uint64_t seed) {
+    command line = make_command(b, unit, (const char *[]){NULL});
+    for (int32_t i = 0; i < line.count; i++)
+        seed = XXH3_64bits_withSeed(line.words[i], strlen(line.words[i]), seed);
+    XXH128_hash_t hash = XXH3_128bits_withSeed(unit->source.data, unit->source.length, seed);
+    return (plait_hash){hash.low64, hash.high64};
+}
+
+static bool is_intact(const char *path) {
+    plait_span file;
+    plait_error ignored;
+    if (plait_file_map(path, &file, &ignored) != PLAIT_OK)
+        return false;
+    uint64_t stored;
+    bool intact = file.bytes > sizeof stored;
+    if (intact) {
+        size_t bytes = file.bytes - sizeof stored;
+        memcpy(&stored, (const char *)file.data + bytes, sizeof stored);
+        intact = stored == XXH3_64bits(file.data, bytes);
+    }
+    plait_file_unmap(file);
+    return intact;
+}
+
+/* Whoever can write to the folder can have code run by its user. */
+static plait_status open_folder(const build *b, plait_error *error) {
+    PLAIT_TRY(plait_folder_make(b->folder, 0700, error));
+    struct stat about;
+    if (stat(b->folder, &about) != 0 || about.st_uid != geteuid() || (about.st_mode & 022))
+        return plait_fail(
+            error, PLAIT_SYSTEM,
+            "the kernel cache %s can be written by another user: remove it, or set cache_dir",
+            b->folder);
+    return PLAIT_OK;
+}
+
+static plait_status write_runtime(const build *b, plait_error *error) {
+    for (const plait_runtime_file *file = plait_runtime_files; file->name; file++) {
+        const char *path = plait_arena_printf(b->arena, "%s/%s", b->folder, file->name);
+        plait_span found = {0};
+        bool same = plait_file_map(path, &found, error) == PLAIT_OK && found.bytes == file->bytes &&
+                    memcmp(found.data, file->data, file->bytes) == 0;
+        plait_file_unmap(found);
+        if (!same)
+            PLAIT_TRY(plait_file_write(path, &(plait_span){file->data, file->bytes}, 1, error));
+    }
+    return PLAIT_OK;
+}
+
+static plait_status start_job(const build *b, job *work, plait_error *error) {
+    const char *source = plait_arena_printf(b->arena, "%s.c", work->stem);
+    plait_span text = {work->unit->source.data, work->unit->source.length};
+    PLAIT_TRY(plait_file_write(source, &text, 1, error));
+    work->log = plait_arena_printf(b->arena, "%s.log.XXXXXX", work->stem);
+    int log = mkostemp(work->log, O_CLOEXEC);
+    if (log < 0)
+        return plait_fail(error, PLAIT_SYSTEM, "cannot write in %s: %s", b->folder,
+                          strerror(errno));
+    work->output = plait_arena_printf(b->arena, "%s.so", work->log);
+    command line = make_command(b, work->unit, (const char *[]){source, "-o", work->output, NULL});
+    PLAIT_PUSH(b->arena, line.words, line.count, NULL);
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+    int failure =
+        posix_spawnp(&work->pid, line.words[0], &actions, NULL, (char *const *)line.words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(log);
+    if (!failure)
+        return PLAIT_OK;
+    unlink(work->log);
+    return plait_fail(
+        error, PLAIT_SYSTEM,
+        "cannot run the C compiler '%s' (%s): install gcc or clang, or set the option compiler",
+        line.words[0], strerror(failure));
+}
+
+static plait_status report_failure(const build *b, const job *work, plait_error *error) {
+    plait_span log;
+    PLAIT_TRY(plait_file_map(work->log, &log, error));
+    const char *text = plait_arena_printf(b->arena, "%.*s", (int)log.bytes, (const char *)log.data);
+    plait_file_unmap(log);
+    const char *cause = strstr(text, "error");
+    cause = cause ? cause : *text ? text : "it gave no reason";
+    return plait_fail(error, PLAIT_SYSTEM, "the C compiler '%s' failed on %s.c: %.*s",
+                      b->toolchain->compiler, work->stem, (int)strcspn(cause, "\n"), cause);
+}
+
+static plait_status finish_job(const build *b, const job *work, plait_error *error) {
+    /* In a process that ignores SIGCHLD there is no status, and only the object tells. */
+    int status = 0;
+    while (waitpid(work->pid, &status, 0) < 0 && errno == EINTR) {
+    }
+    plait_span parts[2] = {0};
+    plait_status result;
+    if (status == 0 && plait_file_map(work->output, &parts[0], error) == PLAIT_OK) {
+        uint64_t hash = XXH3_64bits(parts[0].data, parts[0].bytes);
+        parts[1] = (plait_span){&hash, sizeof hash};
+        result =
+            plait_file_write(plait_arena_printf(b->arena, "%s.so", work->stem), parts, 2, error);
+    } else {
+        result = report_failure(b, work, error);
+    }
+    plait_file_unmap(parts[0]);
+    unlink(work->output);
+    unlink(work->log);
+    return result;
+}
+
+/* After a failure nothing more is started, but all that were are waited for. */
+static plait_status run_jobs(const build *b, job *jobs, int32_t count, plait_error *error) {
+    plait_status status = write_runtime(b, error);
+    for (int32_t started = 0, finished = 0;
+         finished < started || (started < count && status == PLAIT_OK);) {
+        if (status == PLAIT_OK && started < count && started - finished < b->toolchain->jobs) {
+            status = start_job(b, &jobs[started], error);
+            started += status == PLAIT_OK;
+        } else if (status == PLAIT_OK) {
+            status = finish_job(b, &jobs[finished++], error);
+        } else {
+            (void)finish_job(b, &jobs[finished++], &(plait_error){0});
+        }
+    }
+    return status;
+}
+
+plait_status plait_library_build(plait_library *library, const plait_toolchain *toolchain,
+                                 bool *compiled, plait_error *error) {
+    plait_arena *arena = library->arena;
+    uint64_t runtime = hash_runtime();
+    /* A relative path that began with a dash would be taken for a flag. */
+    build b = {arena, library, toolchain,
+               plait_arena_printf(arena, "%s%s/kernels-%016" PRIx64,
+                                  toolchain->cache_dir[0] == '/' ? "" : "./", toolchain->cache_dir,
+                                  runtime)};
+    PLAIT_TRY(open_folder(&b, error));
+    library->objects = PLAIT_NEW(arena, plait_object, library->unit_count);
+    job *jobs = PLAIT_NEW(arena, job, library->unit_count);
+    int32_t count = 0;
+    for (int32_t i = 0; i < library->unit_count; i++) {
+        plait_hash key = hash_unit(&b, &library->units[i], runtime);
+        const char *stem =
+            plait_arena_printf(arena, "%s/%016" PRIx64 "%016" PRIx64, b.folder, key.high, key.low);
+        library->objects[i] = (plait_object){key, plait_arena_printf(arena, "%s.so", stem)};
+        if (!is_intact(library->objects[i].path))
+            jobs[count++] = (job){.unit = &library->units[i], .stem = stem};
+    }
+    *compiled |= count > 0;
+    return count ? run_jobs(&b, jobs, count, error) : PLAIT_OK;
+}

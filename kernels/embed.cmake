@@ -1,0 +1,12 @@
+# Writes OUTPUT, a C file that holds the bytes of FILES as plait_runtime_files.
+set(text "#include \"kernels/compile.h\"\n")
+set(rows "")
+foreach(path ${FILES})
+  cmake_path(GET path FILENAME name)
+  string(MAKE_C_IDENTIFIER ${name} identifier)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${bytes})
+  string(APPEND text "static const unsigned char ${identifier}[] = {${bytes}};\n")
+  string(APPEND rows "{\"${name}\", ${identifier}, sizeof ${identifier}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${text}const plait_runtime_file plait_runtime_files[] = {\n${rows}{0}};\n")

@@ -1,0 +1,146 @@
+/* Loads, stores and index values. An index is the same in every lane, or counts up with the lane,
+ * or is worked out for each lane in turn. */
+#include "kernels/emit/emit.h"
+
+enum { MEMORY_COST = 3 };
+
+static bool is_uniform(const plait_emitter *e, plait_size size) {
+    return plait_nest_lane(e->nest, plait_nest_size_uses(e->nest, size)) == PLAIT_NO_VARIABLE;
+}
+
+/* The size in lane 0, if it counts up from there. Otherwise NULL. */
+static plait_size find_run_start(const plait_emitter *e, plait_size size) {
+    int32_t lane = plait_nest_lane(e->nest, plait_size_variables(size));
+    if (lane == PLAIT_NO_VARIABLE)
+        return NULL;
+    plait_size start = plait_size_sub(e->sizes, size, e->nest->variables[lane].size);
+    return is_uniform(e, start) ? start : NULL;
+}
+
+/* Defines the data-dependent variables of `set`. Returns C for those that differ between lanes,
+ * which belongs inside the loop over the lanes. */
+static const char *look_up(plait_emitter *e, plait_variables set) {
+    const char *by_lane = "";
+    for (int32_t v = 0; v < e->nest->variable_count; v++) {
+        plait_expr *source = e->nest->variables[v].source;
+        if (!source || !(set & ~e->looked_up & plait_variable_bit(v)))
+            continue;
+        int32_t value = plait_emit_value(e, source), lane = plait_nest_lane(e->nest, source->uses);
+        if (lane != PLAIT_NO_VARIABLE) {
+            by_lane = plait_emit_format(e, "%sconst i64 i%d = v%d[i%d]; ", by_lane, v, value, lane);
+        } else {
+            plait_scope_line(plait_scope_find(e, source->uses), "const i64 i%d = v%d[0];", v,
+                             value);
+            e->looked_up |= plait_variable_bit(v);
+        }
+    }
+    return by_lane;
+}
+
+static const char *test_inside(const plait_emitter *e, const plait_expr *guard) {
+    return plait_emit_format(e, "inside(%s, %s)", plait_emit_size(e, guard->value),
+                             plait_emit_size(e, guard->extent));
+}
+
+/* A load's guards, as C. */
+typedef struct guarding {
+    const char *all;         /* every test, each followed by && */
+    const char *uniform;     /* the same for those that hold for all lanes or none */
+    const char *first, *end; /* the lanes that the others leave, if `is_run` */
+    bool is_run, narrowed;
+    plait_variables variables;
+} guarding;
+
+static guarding read_guards(const plait_emitter *e, const plait_scope *scope,
+                            const plait_expr *guard) {
+    guarding g = {.all = "", .uniform = "", .first = "0", .end = scope->lanes, .is_run = true};
+    for (; guard; guard = guard->guard) {
+        g.variables |= plait_size_variables(guard->value);
+        g.all = plait_emit_format(e, "%s && %s", test_inside(e, guard), g.all);
+        plait_size start = find_run_start(e, guard->value);
+        if (is_uniform(e, guard->value)) {
+            g.uniform = plait_emit_format(e, "%s && %s", test_inside(e, guard), g.uniform);
+        } else if (start) {
+            g.narrowed = true;
+            g.first = plait_emit_format(e, "max(%s, -(%s))", g.first, plait_emit_size(e, start));
+            g.end = plait_emit_format(
+                e, "min(%s, %s)", g.end,
+                plait_emit_size(e, plait_size_sub(e->sizes, guard->extent, start)));
+        } else {
+            g.is_run = false;
+        }
+    }
+    return g;
+}
+
+/* A vector whose lanes are `element` where `test` holds, and zero elsewhere. */
+static const char *fill_by_lane(plait_emitter *e, plait_scope *scope, const plait_expr *expr,
+                                const char *setup, const char *test, const char *element) {
+    const char *type = plait_dtypes[expr->dtype].short_name;
+    int32_t lane = plait_nest_lane(e->nest, expr->uses), filled = ++e->value_count;
+    plait_scope_line(scope, "v%s v%d = {0};", type, filled);
+    plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) { %sif (%s1) v%d[i%d] = %s; }",
+                     lane, lane, scope->lanes, lane, setup, test, filled, lane, element);
+    scope->cost += MEMORY_COST * e->nest->variables[lane].extent->constant;
+    return plait_emit_format(e, "widen_%s(v%d)", type, filled);
+}
+
+static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
+    const char *type = plait_dtypes[expr->dtype].short_name;
+    guarding g = read_guards(e, scope, expr->guard);
+    const char *setup = look_up(e, g.variables | plait_size_variables(expr->value));
+    int32_t buffer = plait_emit_buffer(e, e->fusion->memories[expr->node->id].storage, expr->dtype);
+    const char *element = plait_emit_format(e, "b%d[%s]", buffer, plait_emit_size(e, expr->value));
+    plait_size start = find_run_start(e, expr->value);
+    const char *loaded;
+    if (plait_nest_lane(e->nest, expr->uses) == PLAIT_NO_VARIABLE)
+        loaded = plait_emit_format(e, "splat_%s(%s)", type, element);
+    else if (!start || !g.is_run)
+        return fill_by_lane(e, scope, expr, setup, g.all, element);
+    else if (!g.narrowed && scope->lanes[0] == 'L')
+        loaded = plait_emit_format(e, "load_%s(&b%d[%s])", type, buffer, plait_emit_size(e, start));
+    else
+        loaded = plait_emit_format(e, "load_lanes_%s(&b%d[%s], %s, %s)", type, buffer,
+                                   plait_emit_size(e, start), g.first, g.end);
+    scope->cost += MEMORY_COST;
+    return *g.uniform ? plait_emit_format(e, "%s1 ? %s : (v%s){0}", g.uniform, loaded, type)
+                      : loaded;
+}
+
+const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
+    if (expr->kind == PLAIT_EXPR_LOAD)
+        return emit_load(e, scope, expr);
+    const char *setup = look_up(e, plait_size_variables(expr->value));
+    bool is_index = expr->kind == PLAIT_EXPR_INDEX;
+    const char *element = is_index ? plait_emit_size(e, expr->value) : test_inside(e, expr);
+    if (is_uniform(e, expr->value))
+        return plait_emit_format(e, "splat_%s(%s)", plait_dtypes[expr->dtype].short_name, element);
+    plait_size start = find_run_start(e, expr->value);
+    if (!start)
+        return fill_by_lane(e, scope, expr, setup, "", element);
+    if (is_index)
+        return plait_emit_format(e, "CONVERT(i64, LANE_NUMBERS) + splat_i64(%s)",
+                                 plait_emit_size(e, start));
+    return plait_emit_format(e, "lanes_between(-(%s), %s)", plait_emit_size(e, start),
+                             plait_emit_size(e, plait_size_sub(e->sizes, expr->extent, start)));
+}
+
+void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
+    const plait_nest *nest = e->nest;
+    const char *type = plait_dtypes[nest->root->dtype].short_name;
+    const char *address = plait_emit_size(e, nest->address);
+    int32_t buffer = plait_emit_buffer(e, nest->target->storage, nest->root->dtype);
+    int32_t lane = plait_nest_lane(nest, plait_size_variables(nest->address));
+    plait_size start = find_run_start(e, nest->address);
+    scope->cost += MEMORY_COST;
+    if (start) {
+        plait_scope_line(scope, "store_%s(&b%d[%s], v%d, %s);", type, buffer,
+                         plait_emit_size(e, start), value, scope->lanes);
+    } else if (lane == PLAIT_NO_VARIABLE) {
+        plait_scope_line(scope, "b%d[%s] = lane_%s(v%d, 0);", buffer, address, type, value);
+    } else {
+        plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) b%d[%s] = lane_%s(v%d, i%d);",
+                         lane, lane, scope->lanes, lane, buffer, address, type, value, lane);
+        scope->cost += MEMORY_COST * nest->variables[lane].extent->constant;
+    }
+}

@@ -1,0 +1,143 @@
+/* The functions of a kernel, and its own loops. */
+#include "kernels/emit/emit.h"
+
+#include <string.h>
+
+/* The statement in the innermost loop. */
+static void emit_result(plait_emitter *e, plait_scope *scope) {
+    plait_nest *nest = e->nest;
+    plait_value root = nest->root;
+    int32_t value = plait_emit_value(e, nest->body);
+    if (root->op == PLAIT_OP_CHECK) {
+        int32_t number = 0;
+        while (e->fusion->graph->effects[number] != root)
+            number++;
+        int32_t shown = plait_emit_value(e, nest->shown);
+        plait_scope_line(scope, "check(call, %d, v%d, v%d, %s);", number, value, shown,
+                         scope->lanes ? scope->lanes : "1");
+        return;
+    }
+    if (root->op == PLAIT_OP_SCAN && nest->body->node != root) {
+        int32_t running =
+            plait_emit_accumulator(e, scope->parent, root->attrs.function, root->dtype);
+        plait_scope_line(scope, "v%d = %s_%s(v%d, v%d);", running,
+                         plait_functions[root->attrs.function].name,
+                         plait_dtypes[root->dtype].short_name, running, value);
+        value = running;
+    }
+    plait_emit_store(e, scope, value);
+}
+
+static void emit_inner_loops(plait_emitter *e, plait_scope *scope, int32_t first) {
+    const plait_loops *loops = &e->nest->loops;
+    for (int32_t i = first; i < loops->count; i++)
+        scope = plait_scope_open_loop(e, scope, loops->at[i]);
+    emit_result(e, scope);
+    for (int32_t i = loops->count - 1; i >= first; i--)
+        plait_scope_close_loop(e, loops->at[i], NULL, NULL);
+}
+
+/* Threads share the trips of the outer `count` loops, taken as one. */
+static void emit_shared_loops(plait_emitter *e, int32_t count) {
+    const plait_nest *nest = e->nest;
+    int32_t last = nest->loops.at[count - 1];
+    plait_scope *run = plait_scope_open(e, e->top);
+    plait_size total = nest->variables[last].extent;
+    const char *length = plait_emit_size(e, total);
+    for (int32_t i = count - 2; i >= 0; i--) {
+        int32_t v = nest->loops.at[i];
+        plait_size extent = nest->variables[v].extent;
+        plait_scope_line(run, "const i64 i%d = at / (%s)%s;", v, plait_emit_size(e, total),
+                         i ? plait_emit_format(e, " %% (%s)", plait_emit_size(e, extent)) : "");
+        total = plait_size_mul(e->sizes, total, extent);
+        run->trips = plait_size_mul(e->sizes, run->trips, extent);
+        e->scopes[v] = run;
+    }
+    plait_scope_line(run, "const i64 first = at %% (%s), stop = min(%s, first + end - at);", length,
+                     length);
+    plait_scope_line(run, "at += stop - first;");
+    emit_inner_loops(e, plait_scope_open_loop(e, run, last), count);
+    plait_scope_close_loop(e, last, "first", "stop");
+    const char *trips = plait_emit_size(e, total);
+    plait_scope_line(e->top, "const u64 end = share_start(%s, call->thread + 1, call->threads);",
+                     trips);
+    plait_scope_close(
+        e, run,
+        plait_emit_format(
+            e, "for (u64 at = share_start(%s, call->thread, call->threads); at < end;)", trips));
+}
+
+static void emit_plain(plait_emitter *e) {
+    const plait_nest *nest = e->nest;
+    int32_t shared = nest->has_row
+                         ? __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops))
+                         : nest->loops.count;
+    if (shared > 0) {
+        emit_shared_loops(e, shared);
+        return;
+    }
+    plait_scope_line(e->top, "if (call->thread != 0) return;");
+    emit_inner_loops(e, e->top, 0);
+    e->task.cycles = plait_size_const(e->sizes, 0);
+}
+
+static void emit_finish(plait_emitter *e) {
+    const int32_t *loops = e->nest->loops.at;
+    plait_scope_line(e->top, "const plait_tile tile = *given;");
+    plait_scope_line(e->top, "const %s *const sums = tile.data;",
+                     plait_dtypes[e->nest->anchor->dtype].short_name);
+    plait_scope_line(e->top, "const i64 i%d = tile.batch;", loops[0]);
+    e->scopes[loops[0]] = e->top;
+    e->top->trips = e->nest->variables[loops[0]].extent;
+    plait_scope *row = plait_scope_open_loop(e, e->top, loops[1]);
+    emit_result(e, plait_scope_open_loop(e, row, loops[2]));
+    plait_scope_close_loop(e, loops[2], "(u64)tile.column / LANES",
+                           "(i64)((u64)(tile.column + tile.columns + LANES - 1) / LANES)");
+    plait_scope_close_loop(e, loops[1], "tile.row", "tile.row + tile.rows");
+}
+
+/* Only the symbols that the body names are declared, so its text does not depend on the others. */
+static void write_function(const plait_emitter *e, plait_text *text, const char *header,
+                           const plait_scope *body) {
+    const char *statements = plait_text_string(&body->text);
+    plait_text_printf(text, "%s {\n", header);
+    for (int32_t i = 0; i < e->buffer_count; i++)
+        plait_text_printf(text, "    %s *const b%d = call->buffers[%d];\n",
+                          plait_dtypes[e->buffer_types[i]].short_name, i, i);
+    for (int32_t i = 0; i < e->fusion->graph->symbol_count; i++)
+        if (strstr(statements, plait_emit_format(e, "s%d", i)))
+            plait_text_printf(text, "    const i64 s%d = call->symbols[%d];\n", i, i);
+    plait_text_printf(text, "%s}\n", statements);
+}
+
+/* The node that says the most about what a nest does. */
+static plait_value find_namesake(const plait_nest *nest) {
+    for (int32_t i = 0; i < nest->expr_count; i++)
+        if (nest->exprs[i]->kind == PLAIT_EXPR_FOLD || nest->exprs[i]->kind == PLAIT_EXPR_TILE)
+            return nest->exprs[i]->node;
+    return nest->root;
+}
+
+plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
+    plait_size zero = plait_size_const(fusion->sizes, 0);
+    plait_emitter e = {.fusion = fusion, .sizes = fusion->sizes, .nest = nest};
+    e.task = (plait_task){.node = find_namesake(nest),
+                          .written = nest->target ? nest->target->storage : -1,
+                          .cycles = zero,
+                          .scratch_bytes = zero};
+    plait_text text = {.arena = fusion->arena};
+    e.top = plait_scope_open(&e, NULL);
+    if (nest->anchor) {
+        emit_finish(&e);
+        write_function(&e, &text,
+                       "static void NAME(finish)(const plait_call *call, const plait_tile *given)",
+                       e.top);
+        e.top = plait_scope_open(&e, NULL);
+        plait_emit_driver_call(&e, e.top);
+    } else {
+        emit_plain(&e);
+    }
+    write_function(&e, &text, "EXPORT void NAME(run)(const plait_call *call)", e.top);
+    e.task.source = plait_text_string(&text);
+    return e.task;
+}

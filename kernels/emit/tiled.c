@@ -1,0 +1,155 @@
+/* Describing a matmul, a convolution or an attention to the hand-written nest that drives it. */
+#include "kernels/runtime/tiled.h"
+#include "kernels/emit/emit.h"
+
+#include <inttypes.h>
+
+enum { USUAL_CACHE_BYTES = 512 * 1024 };
+
+static const plait_memory *operand_memory(const plait_emitter *e, int32_t operand) {
+    return &e->fusion->memories[e->nest->anchor->args[operand]->id];
+}
+
+static const char *operand_data(plait_emitter *e, int32_t operand) {
+    const plait_memory *memory = operand_memory(e, operand);
+    int32_t buffer = plait_emit_buffer(e, memory->storage, e->nest->anchor->dtype);
+    return plait_emit_format(e, "&b%d[%s]", buffer, plait_emit_size(e, memory->offset));
+}
+
+static void set(const plait_emitter *e, plait_scope *scope, const char *field, plait_size value) {
+    plait_scope_line(scope, "    .%s = %s,", field, plait_emit_size(e, value));
+}
+
+static void set_batch(const plait_emitter *e, plait_scope *scope, int32_t d, plait_size count,
+                      plait_size a_stride, plait_size b_stride) {
+    plait_scope_line(scope, "    .batches[%d] = {%s, %s, %s},", d, plait_emit_size(e, count),
+                     plait_emit_size(e, a_stride), plait_emit_size(e, b_stride));
+}
+
+static plait_size round_up(const plait_emitter *e, plait_size size, int64_t unit) {
+    return plait_size_affine(e->sizes, plait_size_ceil_div(e->sizes, size, unit), unit, 0);
+}
+
+/* The layout is in runtime/product.c. */
+static void need_product_scratch(plait_emitter *e, plait_size depth, plait_size taps) {
+    int64_t sums = PLAIT_BLOCK_ROWS * e->nest->anchor->attrs.panel;
+    plait_size floats =
+        plait_size_affine(e->sizes, round_up(e, depth, e->fusion->isa->lanes), 1, sums);
+    e->task.driver = PLAIT_DRIVER_PRODUCT;
+    e->task.scratch_bytes =
+        plait_size_add(e->sizes, plait_size_affine(e->sizes, floats, sizeof(float), 0),
+                       plait_size_affine(e->sizes, taps, PLAIT_BLOCK_ROWS * sizeof(void *), 0));
+}
+
+static void describe_matmul(plait_emitter *e, plait_scope *scope) {
+    plait_value node = e->nest->anchor;
+    const plait_memory *a = operand_memory(e, 0), *b = operand_memory(e, 1);
+    int32_t batch_dims = node->shape.dims - 2;
+    plait_size depth = node->args[0]->shape.at[batch_dims + 1];
+    set(e, scope, "images", node->shape.at[batch_dims]);
+    set(e, scope, "image_stride", a->strides[batch_dims]);
+    set(e, scope, "columns", node->shape.at[batch_dims + 1]);
+    set(e, scope, "depth", depth);
+    plait_scope_line(scope, "    .batch_dims = %d,", batch_dims);
+    for (int32_t d = 0; d < batch_dims; d++)
+        set_batch(e, scope, d, node->shape.at[d], a->strides[d], b->strides[d]);
+    if (node->attrs.panel) {
+        need_product_scratch(e, depth, plait_size_const(e->sizes, 1));
+    } else {
+        e->task.driver = PLAIT_DRIVER_BLAS;
+        e->task.scratch_bytes =
+            plait_size_const(e->sizes, sizeof(double) * PLAIT_BLAS_BLOCK * PLAIT_BLAS_BLOCK);
+    }
+}
+
+static void describe_conv(plait_emitter *e, plait_scope *scope) {
+    plait_value node = e->nest->anchor;
+    const plait_conv_geometry *geometry = &node->attrs.conv;
+    const plait_memory *x = operand_memory(e, 0);
+    const plait_shape *weight = &node->args[1]->shape;
+    int32_t slides = node->shape.dims - 2;
+    plait_size depth = weight->at[2 + slides], all_taps = plait_size_const(e->sizes, 1);
+    set(e, scope, "images", node->shape.at[0]);
+    set(e, scope, "image_stride", x->strides[0]);
+    set(e, scope, "columns", plait_size_div(e->sizes, node->shape.at[1 + slides], weight->at[0]));
+    plait_scope_line(scope, "    .batch_dims = 1,");
+    set_batch(e, scope, 0, weight->at[0], depth, operand_memory(e, 1)->strides[0]);
+    plait_scope_line(scope, "    .slide_count = %d,", slides);
+    for (int32_t d = 0; d < slides; d++) {
+        plait_size taps = weight->at[2 + d];
+        /* Taps that follow one another in memory are one longer tap. */
+        if (d + 1 == slides && geometry->padding[d] == 0 && geometry->dilation[d] == 1 &&
+            x->strides[1 + d] == depth) {
+            depth = plait_size_mul(e->sizes, depth, taps);
+            taps = plait_size_const(e->sizes, 1);
+        }
+        all_taps = plait_size_mul(e->sizes, all_taps, taps);
+        plait_scope_line(
+            scope, "    .slides[%d] = {%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s},", d,
+            plait_emit_size(e, node->shape.at[1 + d]),
+            plait_emit_size(e, node->args[0]->shape.at[1 + d]), plait_emit_size(e, taps),
+            geometry->stride[d], geometry->padding[d], geometry->dilation[d],
+            plait_emit_size(e, x->strides[1 + d]));
+    }
+    set(e, scope, "depth", depth);
+    need_product_scratch(e, depth, all_taps);
+}
+
+static void describe_product(plait_emitter *e, plait_scope *scope) {
+    int64_t cache_bytes = e->fusion->cpu->l2_bytes ? e->fusion->cpu->l2_bytes : USUAL_CACHE_BYTES;
+    plait_scope_line(scope, "const plait_product problem = {");
+    plait_scope_line(scope, "    .a = %s,", operand_data(e, 0));
+    plait_scope_line(scope, "    .b = %s,", operand_data(e, 1));
+    plait_scope_line(scope, "    .cache_bytes = %" PRId64 ",", cache_bytes);
+    (e->nest->anchor->op == PLAIT_OP_CONV ? describe_conv : describe_matmul)(e, scope);
+}
+
+static void describe_attention(plait_emitter *e, plait_scope *scope) {
+    static const char *const operands[] = {"q", "k", "v", "mask"};
+    plait_value node = e->nest->anchor;
+    const plait_shape *q = &node->args[0]->shape, *v = &node->args[2]->shape;
+    plait_scope_line(scope, "const plait_attention problem = {");
+    for (int32_t i = 0; i < node->arg_count && i < PLAIT_COUNT_OF(operands); i++) {
+        const plait_size *strides = operand_memory(e, i)->strides;
+        plait_scope_line(scope, "    .%s = {%s, %s, %s, %s},", operands[i], operand_data(e, i),
+                         plait_emit_size(e, strides[0]), plait_emit_size(e, strides[1]),
+                         plait_emit_size(e, strides[2]));
+    }
+    set(e, scope, "batches", q->at[0]);
+    set(e, scope, "heads", q->at[1]);
+    set(e, scope, "key_heads", v->at[1]);
+    set(e, scope, "queries", q->at[2]);
+    set(e, scope, "keys", v->at[2]);
+    set(e, scope, "key_width", q->at[3]);
+    set(e, scope, "value_width", v->at[3]);
+    plait_scope_line(scope, "    .scale = %s,", plait_emit_real(e, node->attrs.real));
+    plait_scope_line(scope, "    .causal = %" PRId64 ",", node->attrs.integer);
+
+    /* The layout is in runtime/attention.c. */
+    const plait_isa *isa = e->fusion->isa;
+    int64_t panel = (int64_t)isa->lanes * isa->tile_vectors;
+    plait_size value_width = round_up(e, v->at[3], panel);
+    plait_size tile = plait_size_affine(e->sizes, value_width, isa->tile_rows,
+                                        (int64_t)isa->tile_rows * PLAIT_KEY_BLOCK);
+    plait_size head = plait_size_mul(e->sizes, round_up(e, v->at[2], panel),
+                                     plait_size_add(e->sizes, q->at[3], value_width));
+    e->task.driver = PLAIT_DRIVER_ATTENTION;
+    e->task.scratch_bytes =
+        plait_size_affine(e->sizes, plait_size_add(e->sizes, tile, head), sizeof(float), 0);
+}
+
+void plait_emit_driver_call(plait_emitter *e, plait_scope *scope) {
+    plait_value node = e->nest->anchor;
+    (node->op == PLAIT_OP_ATTENTION ? describe_attention : describe_product)(e, scope);
+    plait_scope_line(scope, "    .finish = NAME(finish),");
+    plait_scope_line(scope, "};");
+    plait_scope_line(scope, "((plait_driver *)call->driver)(call, &problem);");
+
+    /* Two multiply-adds of vectors in a cycle, and a few elements of operand 1 fetched in one. */
+    plait_size arithmetic = plait_size_ceil_div(e->sizes, plait_node_cost(e->sizes, node),
+                                                4 * (int64_t)e->fusion->isa->lanes);
+    plait_size fetching =
+        plait_size_ceil_div(e->sizes, plait_shape_count(e->sizes, &node->args[1]->shape), 8);
+    e->task.cycles =
+        plait_size_add(e->sizes, e->task.cycles, plait_size_add(e->sizes, arithmetic, fetching));
+}

@@ -1,0 +1,155 @@
+/* Expressions as statements. Every value is a vector, even one that is the same in all lanes, so
+ * each function is written once. */
+#include "kernels/emit/emit.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+/* A float32 sum of more terms than this moves to float64 as it goes, and stays accurate. */
+enum { LONGEST_PLAIN_SUM = 256 };
+
+static const char *type_of(const plait_expr *expr) {
+    return plait_dtypes[expr->dtype].short_name;
+}
+
+static const char *spell_constant(const plait_emitter *e, plait_dtype dtype, double real,
+                                  int64_t integer) {
+    const char *type = plait_dtypes[dtype].short_name;
+    if (!plait_dtype_is_float(dtype))
+        return plait_emit_format(
+            e, integer == INT64_MIN ? "splat_%s(%" PRId64 " - 1)" : "splat_%s(%" PRId64 ")", type,
+            integer + (integer == INT64_MIN));
+    return plait_emit_format(e, "splat_%s(%s)", type, plait_emit_real(e, real));
+}
+
+/* Without a decimal point, which printf takes from the locale. */
+const char *plait_emit_real(const plait_emitter *e, double real) {
+    if (!isfinite(real))
+        return isnan(real) ? "__builtin_nan(\"\")"
+               : real < 0  ? "-__builtin_inf()"
+                           : "__builtin_inf()";
+    int exponent;
+    double fraction = frexp(fabs(real), &exponent);
+    uint64_t digits = (uint64_t)ldexp(fraction, 53);
+    for (exponent -= 53; digits && digits % 2 == 0; digits /= 2)
+        exponent++;
+    return plait_emit_format(e, "%s0x%" PRIx64 "p%d", signbit(real) ? "-" : "", digits, exponent);
+}
+
+int32_t plait_emit_accumulator(plait_emitter *e, plait_scope *scope, plait_function function,
+                               plait_dtype dtype) {
+    const plait_dtype_traits *traits = &plait_dtypes[dtype];
+    int64_t highest = dtype == PLAIT_BOOL
+                          ? 1
+                          : (int64_t)(UINT64_MAX >> (64 - 8 * traits->bytes + traits->is_signed));
+    int64_t integer = function == PLAIT_FN_MUL;
+    double real = (double)integer;
+    if (function == PLAIT_FN_MIN) {
+        real = INFINITY;
+        integer = highest;
+    } else if (function == PLAIT_FN_MAX) {
+        real = -INFINITY;
+        integer = traits->is_signed ? -highest - 1 : 0;
+    }
+    int32_t name = ++e->value_count;
+    plait_scope_line(scope, "v%s v%d = %s;", traits->short_name, name,
+                     spell_constant(e, dtype, real, integer));
+    return name;
+}
+
+static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
+    plait_dtype from = expr->args[0]->dtype, to = expr->dtype;
+    const char *x = plait_emit_format(e, "v%d", plait_emit_value(e, expr->args[0]));
+    const char *from_name = plait_dtypes[from].short_name;
+    if (plait_dtypes[from].compute != from)
+        return plait_emit_format(e, "widen_from_%s(%s)", from_name, x);
+    if (plait_dtypes[to].compute != to)
+        return plait_emit_format(e, "narrow_to_%s(%s)", type_of(expr), x);
+    if (to == PLAIT_BOOL)
+        return plait_emit_format(e, "ne_%s(%s, (v%s){0})", from_name, x, from_name);
+    if (from == PLAIT_BOOL)
+        x = plait_emit_format(e, "%s & 1", x);
+    /* A float that a narrow integer cannot hold wraps, as it does in PyTorch. */
+    if (plait_dtype_is_float(from) && !plait_dtype_is_float(to) && plait_dtypes[to].bytes < 4)
+        x = plait_emit_format(e, "CONVERT(%s, %s)", to == PLAIT_U8 ? "i64" : "i32", x);
+    return plait_emit_format(e, "CONVERT(%s, %s)", type_of(expr), x);
+}
+
+static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
+    const plait_function_traits *function = &plait_functions[expr->function];
+    const char *call =
+        plait_emit_format(e, "%s_%s(", function->name, type_of(expr->args[function->operands - 1]));
+    for (int32_t i = 0; i < function->operands; i++)
+        call = plait_emit_format(e, "%sv%d%s", call, plait_emit_value(e, expr->args[i]),
+                                 i + 1 < function->operands ? ", " : ")");
+    scope->cost += function->cost;
+    return call;
+}
+
+static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr) {
+    const plait_loops *loops = &expr->loops;
+    const char *type = type_of(expr), *function = plait_functions[expr->function].name;
+    int32_t sum = plait_emit_accumulator(e, outer, expr->function, expr->dtype);
+    plait_scope *scope = outer;
+    plait_size terms = plait_size_const(e->sizes, 1);
+    for (int32_t i = 0; i < loops->count; i++) {
+        scope = plait_scope_open_loop(e, scope, loops->at[i]);
+        terms = plait_size_mul(e->sizes, terms, e->nest->variables[loops->at[i]].extent);
+    }
+    bool across_lanes = e->nest->variables[loops->at[loops->count - 1]].lane != PLAIT_NO_VARIABLE;
+    bool is_long = expr->function == PLAIT_FN_ADD && expr->dtype == PLAIT_F32 &&
+                   terms->high > LONGEST_PLAIN_SUM;
+
+    const char *next = plait_emit_format(e, "%s_%s(v%d, v%d)", function, type, sum,
+                                         plait_emit_value(e, expr->args[0]));
+    if (across_lanes && strcmp(scope->lanes, "LANES") != 0)
+        next = plait_emit_format(e, "where_%s(lanes_between(0, %s), %s, v%d)", type, scope->lanes,
+                                 next, sum);
+    plait_scope_line(scope, "v%d = %s;", sum, next);
+    scope->cost += 4;
+    if (is_long) {
+        plait_scope_line(outer, "long_sum long%d = {0};", sum);
+        plait_scope_line(scope, "count_term(&long%d, &v%d);", sum, sum);
+    }
+    for (int32_t i = loops->count - 1; i >= 0; i--)
+        plait_scope_close_loop(e, loops->at[i], NULL, NULL);
+    if (is_long)
+        plait_scope_line(outer, "v%d = finish_sum(&long%d, v%d);", sum, sum, sum);
+    if (across_lanes)
+        plait_scope_line(outer, "FOLD_LANES(%s_%s, v%d);", function, type, sum);
+    outer->cost += across_lanes ? 16 : 0;
+    return sum;
+}
+
+static const char *spell(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
+    const plait_loops *loops = &e->nest->loops;
+    switch (expr->kind) {
+    case PLAIT_EXPR_ZERO:
+        return "{0}";
+    case PLAIT_EXPR_CONSTANT:
+        return spell_constant(e, expr->dtype, expr->node->attrs.real, expr->node->attrs.integer);
+    case PLAIT_EXPR_TILE:
+        return plait_emit_format(
+            e, "load_%s(&sums[(i%d - tile.row) * tile.stride + i%d * LANES - tile.column])",
+            type_of(expr), loops->at[1], loops->at[2]);
+    case PLAIT_EXPR_MAP:
+        return spell_map(e, scope, expr);
+    case PLAIT_EXPR_CAST:
+        return spell_cast(e, expr);
+    default:
+        return plait_emit_access(e, scope, expr);
+    }
+}
+
+int32_t plait_emit_value(plait_emitter *e, plait_expr *expr) {
+    if (expr->name)
+        return expr->name;
+    plait_scope *scope = plait_scope_find(e, expr->uses);
+    if (expr->kind == PLAIT_EXPR_FOLD)
+        return expr->name = emit_fold(e, scope, expr);
+    const char *text = spell(e, scope, expr);
+    expr->name = ++e->value_count;
+    plait_scope_line(scope, "const v%s v%d = %s;", type_of(expr), expr->name, text);
+    return expr->name;
+}

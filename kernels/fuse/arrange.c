@@ -1,0 +1,273 @@
+/* Fitting a nest to memory. Nests are arranged in running order, so the layout of all that one
+ * reads is known, and it hands that layout on: channels stay last from one convolution to the next.
+ */
+#include "graph/base/integer.h"
+#include "kernels/fuse/nest.h"
+
+#include <math.h>
+
+typedef struct arrangement {
+    plait_fusion *fusion;
+    plait_sizes *sizes;
+    plait_nest *nest;
+} arrangement;
+
+static plait_size constant(const arrangement *a, int64_t value) {
+    return plait_size_const(a->sizes, value);
+}
+
+/* `size` where every variable is zero, but `variable`, which is `value`. */
+static plait_size at_point(const arrangement *a, plait_size size, int32_t variable,
+                           plait_size value) {
+    plait_size leaves[PLAIT_MAX_VARIABLES], values[PLAIT_MAX_VARIABLES];
+    for (int32_t v = 0; v < a->nest->variable_count; v++) {
+        leaves[v] = a->nest->variables[v].size;
+        values[v] = v == variable ? value : constant(a, 0);
+    }
+    return plait_size_substitute(a->sizes, size, leaves, values, a->nest->variable_count);
+}
+
+static plait_size at_origin(const arrangement *a, plait_size size) {
+    return at_point(a, size, PLAIT_NO_VARIABLE, NULL);
+}
+
+/* How far an address moves, on average, for each step of a variable. Infinite if it stays. */
+static double find_stride(const arrangement *a, plait_size address, int32_t variable) {
+    if (!(plait_size_variables(address) & plait_variable_bit(variable)))
+        return INFINITY;
+    const int64_t *symbols = a->fusion->symbols;
+    double steps = fmax(1, plait_size_estimate(a->nest->variables[variable].extent, symbols) - 1);
+    plait_size moved =
+        plait_size_sub(a->sizes, at_point(a, address, variable, constant(a, (int64_t)steps)),
+                       at_origin(a, address));
+    return fabs(plait_size_estimate(moved, symbols)) / steps;
+}
+
+/* The address of the load that reads the most, among those that use one of `set` if it is not
+ * empty. A constant if there is none. */
+static plait_size find_main_load(const arrangement *a, plait_variables set) {
+    plait_size address = constant(a, 0);
+    double most = -1;
+    for (int32_t i = 0; i < a->nest->expr_count; i++) {
+        const plait_expr *expr = a->nest->exprs[i];
+        if (expr->kind != PLAIT_EXPR_LOAD || (set && !(expr->uses & set)))
+            continue;
+        double count = plait_nest_count(a->fusion, a->nest, expr->uses);
+        if (count > most) {
+            most = count;
+            address = expr->value;
+        }
+    }
+    return address;
+}
+
+static void order_loops(const arrangement *a, plait_loops *loops, plait_size address) {
+    double strides[PLAIT_MAX_DIMS];
+    for (int32_t i = 0; i < loops->count; i++)
+        strides[i] = find_stride(a, address, loops->at[i]);
+    plait_loops old = *loops;
+    plait_order_descending(strides, loops->count, loops->at);
+    for (int32_t i = 0; i < loops->count; i++)
+        loops->at[i] = old.at[loops->at[i]];
+}
+
+/* Lays the root out in the order in which the nest reads. */
+static void place_root(const arrangement *a) {
+    plait_nest *nest = a->nest;
+    plait_size guide = find_main_load(a, 0);
+    int32_t dims = nest->root->shape.dims, order[PLAIT_MAX_DIMS];
+    double keys[PLAIT_MAX_DIMS], key = INFINITY;
+    bool guided = nest->root->op != PLAIT_OP_STORE;
+    for (int32_t d = 0; d < dims; d++) {
+        plait_variables set = plait_size_variables(nest->index.at[d]);
+        if (set) {
+            int32_t innermost = PLAIT_MAX_VARIABLES - 1 - __builtin_clzll(set);
+            key = nest->anchor ? -innermost : find_stride(a, guide, innermost);
+            guided &= isfinite(key) != 0;
+        }
+        keys[d] = key;
+    }
+    plait_order_descending(keys, dims, order);
+    plait_memory_place(a->fusion, nest->target, nest->root, guided ? order : NULL);
+}
+
+/* A store of what is already in memory, at strides that will do, only names that memory. */
+static bool try_alias(const arrangement *a) {
+    const plait_nest *nest = a->nest;
+    plait_value root = nest->root;
+    if (root->op != PLAIT_OP_STORE || nest->target->placed || nest->body->kind != PLAIT_EXPR_LOAD)
+        return false;
+    plait_size address = nest->body->value, dense[PLAIT_MAX_DIMS];
+    plait_memory alias = a->fusion->memories[nest->body->node->id];
+    alias.offset = at_origin(a, address);
+    plait_shape_strides(a->sizes, &root->shape, NULL, dense);
+    bool loose = root->attrs.integer, fits = loose || plait_size_is(alias.offset, 0);
+    for (int32_t d = 0; d < root->shape.dims; d++) {
+        const plait_atom *variable = plait_size_as_atom(nest->index.at[d]);
+        alias.strides[d] =
+            variable
+                ? plait_size_sub(a->sizes, at_point(a, address, variable->index, constant(a, 1)),
+                                 alias.offset)
+                : dense[d];
+        fits &= alias.strides[d] == dense[d] || (loose && d + 1 < root->shape.dims);
+    }
+    fits &= plait_memory_address(a->sizes, &alias, &nest->index, root->shape.dims) == address;
+    if (fits)
+        *nest->target = alias;
+    return fits;
+}
+
+/* Makes one loop of loops->at[i] and the next, if every index moves through both as through one. */
+static bool try_merge(const arrangement *a, plait_loops *loops, int32_t i) {
+    plait_nest *nest = a->nest;
+    int32_t outer = loops->at[i], inner = loops->at[i + 1];
+    plait_variable *kept = &nest->variables[inner];
+    if (nest->has_row && (nest->row >> outer & 1) != (nest->row >> inner & 1))
+        return false;
+    plait_size leaves[] = {nest->variables[outer].size, kept->size};
+    plait_size extent = plait_size_mul(a->sizes, nest->variables[outer].extent, kept->extent);
+    plait_size values[] = {constant(a, 0), plait_size_variable(a->sizes, inner, extent)};
+    plait_size position =
+        plait_size_add(a->sizes, plait_size_mul(a->sizes, leaves[0], kept->extent), leaves[1]);
+    for (int32_t e = -1; e < nest->expr_count; e++) {
+        plait_size size = e < 0 ? nest->address : nest->exprs[e]->value;
+        if (!size)
+            continue;
+        plait_size merged = plait_size_substitute(a->sizes, size, leaves, values, 2);
+        if (plait_size_substitute(a->sizes, merged, &values[1], &position, 1) != size)
+            return false;
+    }
+    plait_nest_substitute(a->fusion, nest, leaves, values, 2);
+    kept->size = values[1];
+    kept->extent = extent;
+    for (loops->count--; i < loops->count; i++)
+        loops->at[i] = loops->at[i + 1];
+    return true;
+}
+
+static void merge_loops(const arrangement *a, plait_loops *loops) {
+    for (int32_t i = loops->count - 2; i >= 0; i--)
+        try_merge(a, loops, i);
+    plait_nest_find_uses(a->nest);
+}
+
+/* Splits a loop into vectors and lanes. A division by a multiple of the lanes loses the lane. */
+static void vectorize(const arrangement *a, int32_t number) {
+    plait_variable *loop = &a->nest->variables[number];
+    int64_t lanes = a->fusion->isa->lanes;
+    plait_size old = loop->size;
+    loop->elements = loop->extent;
+    loop->extent = plait_size_ceil_div(a->sizes, loop->elements, lanes);
+    loop->size = plait_size_variable(a->sizes, number, loop->extent);
+    int64_t used = plait_max(2, plait_min(lanes, loop->elements->high));
+    loop->lane = plait_nest_add_variable(a->fusion, a->nest, constant(a, used));
+    plait_variable *lane = &a->nest->variables[loop->lane];
+    lane->is_lane = true;
+    lane->fold = loop->fold;
+    plait_size split =
+        plait_size_add(a->sizes, plait_size_affine(a->sizes, loop->size, lanes, 0), lane->size);
+    plait_nest_substitute(a->fusion, a->nest, &old, &split, plait_size_is_const(old) ? 0 : 1);
+    plait_nest_find_uses(a->nest);
+}
+
+/* The loops become those that the hand-written nest hands over: batch, row and column. */
+static void arrange_epilogue(const arrangement *a) {
+    plait_nest *nest = a->nest;
+    const plait_shape *shape = &nest->anchor->shape;
+    int32_t last = shape->dims - 1;
+    bool is_conv = nest->anchor->op == PLAIT_OP_CONV;
+    int32_t batch_dims = is_conv ? 0 : last - 1;
+    plait_size groups = constant(a, is_conv ? nest->anchor->attrs.conv.groups : 1);
+    plait_size extents[] = {is_conv ? groups : plait_size_product(a->sizes, shape->at, batch_dims),
+                            plait_size_product(a->sizes, shape->at + batch_dims, last - batch_dims),
+                            plait_size_div(a->sizes, shape->at[last], groups)};
+    plait_loops old = nest->loops;
+    plait_size at[3], position[PLAIT_MAX_DIMS], leaves[PLAIT_MAX_DIMS], values[PLAIT_MAX_DIMS];
+    for (nest->loops.count = 0; nest->loops.count < 3; nest->loops.count++) {
+        int32_t i = nest->loops.count;
+        nest->loops.at[i] = plait_nest_add_variable(a->fusion, nest, extents[i]);
+        at[i] = nest->variables[nest->loops.at[i]].size;
+    }
+    plait_index_split(a->sizes, at[0], shape->at, batch_dims, position);
+    plait_index_split(a->sizes, at[1], shape->at + batch_dims, last - batch_dims,
+                      position + batch_dims);
+    position[last] =
+        is_conv ? plait_size_add(a->sizes, plait_size_mul(a->sizes, at[0], extents[2]), at[2])
+                : at[2];
+    for (int32_t d = 0, i = 0; d <= last; d++) {
+        if (plait_size_is(shape->at[d], 1))
+            continue;
+        leaves[i] = nest->variables[old.at[i]].size;
+        values[i++] = position[d];
+    }
+    plait_nest_substitute(a->fusion, nest, leaves, values, old.count);
+    vectorize(a, nest->loops.at[2]);
+}
+
+static double find_least_stride(const arrangement *a, plait_size address, plait_variables set) {
+    double least = INFINITY;
+    for (int32_t v = 0; v < a->nest->variable_count; v++)
+        if ((set & plait_variable_bit(v)) && !a->nest->variables[v].source)
+            least = fmin(least, find_stride(a, address, v));
+    return least;
+}
+
+/* Vectors run along a row, unless memory runs across the rows. */
+static void arrange_own_loops(const arrangement *a) {
+    plait_nest *nest = a->nest;
+    plait_loops *loops = &nest->loops;
+    plait_size load = find_main_load(a, 0);
+    order_loops(a, loops, nest->has_row || !nest->target ? load : nest->address);
+    plait_loops ordered = *loops;
+    int32_t next = 0;
+    for (int32_t pass = 1; pass >= 0; pass--)
+        for (int32_t i = 0; i < ordered.count; i++)
+            if ((int32_t)(nest->row >> ordered.at[i] & 1) == pass)
+                loops->at[next++] = ordered.at[i];
+    merge_loops(a, loops);
+
+    plait_variables own = plait_loops_variables(loops);
+    int32_t row_loops = __builtin_popcountll(nest->row & own);
+    load = find_main_load(a, 0);
+    if (find_least_stride(a, load, nest->row & own) < find_least_stride(a, load, ~nest->row))
+        vectorize(a, loops->at[row_loops - 1]);
+    else if (row_loops < loops->count && nest->root->op != PLAIT_OP_SCAN)
+        vectorize(a, loops->at[loops->count - 1]);
+}
+
+/* A fold that no outer lane reaches has the lanes to itself. */
+static void arrange_fold(const arrangement *a, plait_expr *fold) {
+    order_loops(a, &fold->loops, find_main_load(a, plait_loops_variables(&fold->loops)));
+    merge_loops(a, &fold->loops);
+    if (plait_nest_lane(a->nest, fold->uses) == PLAIT_NO_VARIABLE)
+        vectorize(a, fold->loops.at[fold->loops.count - 1]);
+}
+
+bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
+    arrangement a = {fusion, fusion->sizes, nest};
+    for (int32_t i = 0; i < nest->expr_count; i++) {
+        plait_expr *expr = nest->exprs[i];
+        if (expr->kind == PLAIT_EXPR_LOAD)
+            expr->value = plait_memory_address(a.sizes, &fusion->memories[expr->node->id],
+                                               &expr->index, expr->node->shape.dims);
+    }
+    plait_nest_find_uses(nest);
+    if (try_alias(&a))
+        return false;
+    if (nest->target && !nest->target->placed)
+        place_root(&a);
+    nest->address = nest->target ? plait_memory_address(a.sizes, nest->target, &nest->index,
+                                                        nest->root->shape.dims)
+                                 : constant(&a, 0);
+    if (nest->anchor)
+        arrange_epilogue(&a);
+    else
+        arrange_own_loops(&a);
+    /* A fold's loops were made after those of the folds around it. */
+    for (int32_t v = 0, count = nest->variable_count; v < count; v++) {
+        plait_expr *fold = nest->variables[v].fold;
+        if (fold && (v == 0 || nest->variables[v - 1].fold != fold))
+            arrange_fold(&a, fold);
+    }
+    return true;
+}

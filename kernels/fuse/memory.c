@@ -1,0 +1,33 @@
+/* Giving values a place in memory. */
+#include "kernels/fuse/nest.h"
+
+#include <string.h>
+
+static void place(plait_fusion *fusion, plait_memory *memory, plait_storage storage) {
+    memory->placed = true;
+    memory->storage = fusion->tasks.storage_count;
+    memory->offset = plait_size_const(fusion->sizes, 0);
+    PLAIT_PUSH(fusion->arena, fusion->tasks.storages, fusion->tasks.storage_count, storage);
+}
+
+void plait_memory_place_port(plait_fusion *fusion, plait_memory *memory, const plait_port *port) {
+    place(fusion, memory, (plait_storage){port, plait_port_bytes(fusion->sizes, port)});
+    memcpy(memory->strides, port->strides, sizeof memory->strides);
+}
+
+void plait_memory_place(plait_fusion *fusion, plait_memory *memory, plait_value value,
+                        const int32_t *order) {
+    plait_size count = plait_shape_count(fusion->sizes, &value->shape);
+    plait_size bytes = plait_size_affine(fusion->sizes, count, plait_dtypes[value->dtype].bytes, 0);
+    place(fusion, memory, (plait_storage){NULL, bytes});
+    plait_shape_strides(fusion->sizes, &value->shape, order, memory->strides);
+}
+
+plait_size plait_memory_address(plait_sizes *sizes, const plait_memory *memory,
+                                const plait_index *index, int32_t dims) {
+    plait_size address = memory->offset;
+    for (int32_t d = 0; d < dims; d++)
+        address =
+            plait_size_add(sizes, address, plait_size_mul(sizes, index->at[d], memory->strides[d]));
+    return address;
+}

@@ -1,0 +1,42 @@
+#include "kernels/isa.h"
+
+#include <stdbool.h>
+
+#include "graph/base/arena.h"
+
+#define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+#if defined(__x86_64__)
+
+const plait_isa plait_isas[] = {
+    {"avx512", FLAGS("-march=x86-64-v4"), 16, 6, 4},
+    {"avx2",
+     FLAGS("-march=x86-64-v3", "-mno-avx256-split-unaligned-load",
+           "-mno-avx256-split-unaligned-store"),
+     8, 6, 2},
+    {"sse2", FLAGS("-march=x86-64"), 4, 4, 2},
+};
+
+int32_t plait_isa_detect(void) {
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                __builtin_cpu_supports("bmi2");
+    bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+                  __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd");
+    return !avx2 ? 2 : avx512 ? 0 : 1;
+}
+
+#elif defined(__aarch64__)
+
+const plait_isa plait_isas[] = {
+    {"neon", FLAGS("-march=armv8-a"), 4, 5, 4},
+};
+
+int32_t plait_isa_detect(void) {
+    return 0;
+}
+
+#else
+#error "Plait has kernels for x86-64 and AArch64"
+#endif
+
+const int32_t plait_isa_count = PLAIT_COUNT_OF(plait_isas);

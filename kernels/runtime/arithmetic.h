@@ -1,0 +1,158 @@
+/* The exact functions of graph/ir/function.h, as <function>_<type>, and the casts. Signed overflow
+ * wraps, since kernels are compiled with -fwrapv. */
+#ifndef PLAIT_RUNTIME_ARITHMETIC_H
+#define PLAIT_RUNTIME_ARITHMETIC_H
+
+#include "memory.h"
+
+#define UNARY(name, T, result)                                                                     \
+    INLINE v##T name##_##T(v##T a) {                                                               \
+        return result;                                                                             \
+    }
+#define BINARY(name, T, result)                                                                    \
+    INLINE v##T name##_##T(v##T a, v##T b) {                                                       \
+        return result;                                                                             \
+    }
+/* For what no vector instruction does: `result` is in terms of the elements x and y. */
+#define BY_LANE(name, T, result)                                                                   \
+    INLINE v##T name##_##T(v##T a, v##T b) {                                                       \
+        for (int lane = 0; lane < LANES; lane++) {                                                 \
+            T x = a[lane], y = b[lane];                                                            \
+            a[lane] = (T)(result);                                                                 \
+        }                                                                                          \
+        return a;                                                                                  \
+    }
+
+#define COMPARE(name, T, op)                                                                       \
+    INLINE vb8 name##_##T(v##T a, v##T b) {                                                        \
+        return CONVERT(b8, a op b);                                                                \
+    }
+/* gcc compares a vector wider than a register one element at a time. */
+#define COMPARE_WIDE(name, T, op)                                                                  \
+    INLINE vb8 name##_##T(v##T a, v##T b) {                                                        \
+        halves_##T x = {a}, y = {b};                                                               \
+        half_i64 low = x.half[0] op y.half[0], high = x.half[1] op y.half[1];                      \
+        return SHUFFLE((vi32)low, (vi32)high, EVEN_LANE);                                          \
+    }
+#define EVEN_LANE(lane) (2 * (lane))
+
+typedef union {
+    vi64 whole;
+    half_i64 half[2];
+} halves_i64;
+
+typedef union {
+    vf64 whole;
+    half_f64 half[2];
+} halves_f64;
+
+/* BITS is the integer type as wide as T. */
+#define WHERE(T, BITS)                                                                             \
+    INLINE v##T where_##T(vb8 condition, v##T yes, v##T no) {                                      \
+        v##BITS mask = CONVERT(BITS, condition);                                                   \
+        return (v##T)((mask & (v##BITS)yes) | (~mask & (v##BITS)no));                              \
+    }
+
+#define NUMBER_FUNCTIONS(T, BITS, COMPARISON)                                                      \
+    COMPARISON(eq, T, ==)                                                                          \
+    COMPARISON(ne, T, !=)                                                                          \
+    COMPARISON(lt, T, <)                                                                           \
+    COMPARISON(le, T, <=)                                                                          \
+    WHERE(T, BITS)                                                                                 \
+    BINARY(add, T, a + b)                                                                          \
+    BINARY(sub, T, a - b)                                                                          \
+    BINARY(mul, T, (a) * (b))                                                                      \
+    UNARY(neg, T, -a)                                                                              \
+    BINARY(max, T, where_##T(lt_##T(a, b) | ne_##T(b, b), b, a))                                   \
+    BINARY(min, T, where_##T(lt_##T(b, a) | ne_##T(b, b), b, a))
+
+#define BIT_FUNCTIONS(T)                                                                           \
+    BINARY(and, T, (a) & (b))                                                                      \
+    BINARY(or, T, a | b)                                                                           \
+    BINARY(xor, T, a ^ b)                                                                          \
+    UNARY(not, T, ~a)
+
+#define IS_MINUS_ONE(x) ((uint64_t)(x) + 1 == 0)
+#define SHIFTS_OUT(T, count) ((uint64_t)(count) >= 8 * sizeof(T))
+
+#define INTEGER_FUNCTIONS(T, COMPARISON)                                                           \
+    NUMBER_FUNCTIONS(T, T, COMPARISON)                                                             \
+    BIT_FUNCTIONS(T)                                                                               \
+    UNARY(abs, T, where_##T(lt_##T(a, (v##T){0}), -a, a))                                          \
+    BY_LANE(div, T, y == 0 ? 0 : IS_MINUS_ONE(y) ? -x : x / y)                                     \
+    BY_LANE(rem, T, y == 0 || IS_MINUS_ONE(y) ? 0 : x % y)                                         \
+    BY_LANE(shl, T, SHIFTS_OUT(T, y) ? 0 : (uint64_t)x << y)                                       \
+    BY_LANE(shr, T, (i64)x >> (SHIFTS_OUT(T, y) ? 63 : y))
+
+INTEGER_FUNCTIONS(u8, COMPARE)
+INTEGER_FUNCTIONS(i8, COMPARE)
+INTEGER_FUNCTIONS(i16, COMPARE)
+INTEGER_FUNCTIONS(i32, COMPARE)
+INTEGER_FUNCTIONS(i64, COMPARE_WIDE)
+
+NUMBER_FUNCTIONS(f32, i32, COMPARE)
+NUMBER_FUNCTIONS(f64, i64, COMPARE_WIDE)
+BINARY(div, f32, a / b)
+BINARY(div, f64, a / b)
+UNARY(abs, f32, (vf32)(INT32_MAX &(vi32)a))
+UNARY(abs, f64, (vf64)(INT64_MAX &(vi64)a))
+WHERE(f16, i16)
+WHERE(bf16, i16)
+
+BIT_FUNCTIONS(b8)
+WHERE(b8, i32)
+BINARY(eq, b8, ~(a ^ b))
+BINARY(ne, b8, a ^ b)
+BINARY(lt, b8, ~a &b)
+BINARY(le, b8, ~a | b)
+BINARY(max, b8, a | b)
+BINARY(min, b8, (a) & (b))
+
+#define LANE_ACROSS(distance, lane) ((lane) ^ (distance) % LANES)
+#define LANE_ACROSS_1(lane) LANE_ACROSS(1, lane)
+#define LANE_ACROSS_2(lane) LANE_ACROSS(2, lane)
+#define LANE_ACROSS_4(lane) LANE_ACROSS(4, lane)
+#define LANE_ACROSS_8(lane) LANE_ACROSS(8, lane)
+
+/* Leaves the fold of all lanes of the variable x in each of them. */
+#define FOLD_LANES(function, x)                                                                    \
+    do {                                                                                           \
+        if (LANES > 8)                                                                             \
+            (x) = function(x, SHUFFLE(x, x, LANE_ACROSS_8));                                       \
+        if (LANES > 4)                                                                             \
+            (x) = function(x, SHUFFLE(x, x, LANE_ACROSS_4));                                       \
+        (x) = function(x, SHUFFLE(x, x, LANE_ACROSS_2));                                           \
+        (x) = function(x, SHUFFLE(x, x, LANE_ACROSS_1));                                           \
+    } while (0)
+
+INLINE vf32 widen_from_bf16(vbf16 x) {
+    return (vf32)((vu32)CONVERT(i32, x) << 16);
+}
+
+INLINE vbf16 narrow_to_bf16(vf32 x) {
+    vu32 bits = (vu32)x;
+    vi32 rounded = (vi32)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    return CONVERT(bf16, where_i32(ne_f32(x, x), splat_i32(0x7fc0), rounded));
+}
+
+INLINE vf32 widen_from_f16(vf16 x) {
+    vu32 bits = (vu32)CONVERT(i32, x);
+    vu32 magnitude = (bits & 0x7fff) << 13;
+    /* Scaling moves the exponent's bias, and makes subnormal numbers normal. */
+    vi32 finite = (vi32)((vf32)magnitude * 0x1p112F);
+    vi32 widened = where_i32((vi32)magnitude >= 0x7c00 << 13, finite | 0x7f800000, finite);
+    return (vf32)((vu32)widened | (bits & 0x8000) << 16);
+}
+
+INLINE vf16 narrow_to_f16(vf32 x) {
+    vf32 magnitude = abs_f32(x);
+    vi32 bits = (vi32)magnitude;
+    vi32 normal = (bits - (112 << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    /* Beside 0.5, the last place of a float32 is that of a subnormal float16. */
+    vi32 subnormal = (vi32)(magnitude + 0.5F) - (vi32)splat_f32(0.5F);
+    vi32 narrowed = where_i32(magnitude < 0x1p-14F, subnormal, min_i32(normal, splat_i32(0x7c00)));
+    narrowed = where_i32(ne_f32(x, x), splat_i32(0x7e00), narrowed);
+    return CONVERT(f16, narrowed | ((vi32)x >> 16 & 0x8000));
+}
+
+#endif

@@ -1,0 +1,123 @@
+/* Rounding, roots and transcendental functions. The three that networks spend their time in are
+ * inlined for float32, within 4 units in the last place; the rest are SLEEF's. The coefficients are
+ * minimax fits to the relative error. */
+#ifndef PLAIT_RUNTIME_FUNCTIONS_H
+#define PLAIT_RUNTIME_FUNCTIONS_H
+
+#include "arithmetic.h"
+
+#define SLEEF_UNARY_F32(name, theirs, accuracy)                                                    \
+    vf32 SLEEF_F32(theirs, accuracy)(vf32);                                                        \
+    UNARY(name, f32, SLEEF_F32(theirs, accuracy)(a))
+
+#define SLEEF_UNARY_F64(name, theirs, accuracy)                                                    \
+    half_f64 SLEEF_F64(theirs, accuracy)(half_f64);                                                \
+    INLINE vf64 name##_f64(vf64 a) {                                                               \
+        halves_f64 x = {a};                                                                        \
+        for (int i = 0; i < 2; i++)                                                                \
+            x.half[i] = SLEEF_F64(theirs, accuracy)(x.half[i]);                                    \
+        return x.whole;                                                                            \
+    }
+
+#define SLEEF_UNARY(name, theirs, accuracy)                                                        \
+    SLEEF_UNARY_F32(name, theirs, accuracy)                                                        \
+    SLEEF_UNARY_F64(name, theirs, accuracy)
+
+SLEEF_UNARY(floor, floor, )
+SLEEF_UNARY(ceil, ceil, )
+SLEEF_UNARY(trunc, trunc, )
+SLEEF_UNARY(round, rint, )
+SLEEF_UNARY(expm1, expm1, _u10)
+SLEEF_UNARY(log, log, _u10)
+SLEEF_UNARY(log1p, log1p, _u10)
+SLEEF_UNARY(sin, sin, _u10)
+SLEEF_UNARY(cos, cos, _u10)
+SLEEF_UNARY_F64(sqrt, sqrt, )
+SLEEF_UNARY_F64(exp, exp, _u10)
+SLEEF_UNARY_F64(tanh, tanh, _u10)
+SLEEF_UNARY_F64(erf, erf, _u10)
+
+vf32 SLEEF_F32(pow, _u10)(vf32, vf32);
+half_f64 SLEEF_F64(pow, _u10)(half_f64, half_f64);
+BINARY(pow, f32, SLEEF_F32(pow, _u10)(a, b))
+
+INLINE vf64 pow_f64(vf64 a, vf64 b) {
+    halves_f64 x = {a}, y = {b};
+    for (int i = 0; i < 2; i++)
+        x.half[i] = SLEEF_F64(pow, _u10)(x.half[i], y.half[i]);
+    return x.whole;
+}
+
+/* SLEEF's remainder is undefined for a large quotient. */
+BY_LANE(rem, f32, __builtin_fmodf(x, y))
+BY_LANE(rem, f64, __builtin_fmod(x, y))
+
+/* The compiler makes this one instruction. */
+INLINE vf32 sqrt_f32(vf32 a) {
+    vf32 root = a;
+    for (int lane = 0; lane < LANES; lane++)
+        root[lane] = __builtin_sqrtf(a[lane]);
+    return root;
+}
+
+/* The coefficients start with that of the highest power. */
+INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
+    vf32 sum = splat_f32(coefficients[0]);
+    UNROLL for (int i = 1; i < count; i++) sum = multiply_add(sum, x, splat_f32(coefficients[i]));
+    return sum;
+}
+
+/* e^x as 2^power * (1 + excess), for |x| < 170. */
+INLINE vf32 split_exp(vf32 x, vi32 *power) {
+    static const float series[] = {0.00138825151F, 0.0083665989F, 0.0416672023F, 0.16666543F,
+                                   0.499999981F};
+    /* Adding this leaves the nearest integer in the low bits. */
+    const vf32 rounder = splat_f32(0x1.8p23F);
+    vf32 shifted = multiply_add(x, splat_f32(1.44269504F), rounder);
+    vf32 whole = shifted - rounder;
+    *power = (vi32)shifted - (vi32)rounder;
+    /* ln 2 in two parts, the first short enough for its product to be exact. */
+    vf32 rest = multiply_add(whole, splat_f32(-0x1.62e4p-1F), x);
+    rest = multiply_add(whole, splat_f32(-1.42860677e-6F), rest);
+    return multiply_add(rest * rest, polynomial(rest, series, 5), rest);
+}
+
+INLINE vf32 power_of_two(vi32 power) {
+    return (vf32)((vu32)(power + 127) << 23);
+}
+
+INLINE vf32 exp_f32(vf32 x) {
+    vi32 power;
+    vf32 excess = split_exp(at_least(splat_f32(-104), at_most(splat_f32(89), x)), &power);
+    /* In two factors, since the result may be subnormal or just below infinity. */
+    vf32 first = power_of_two(power >> 1);
+    return multiply_add(excess, first, first) * power_of_two(power - (power >> 1));
+}
+
+/* e^x - 1, for |x| < 80. */
+INLINE vf32 expm1_within(vf32 x) {
+    vi32 power;
+    vf32 excess = split_exp(x, &power);
+    vf32 scale = power_of_two(power);
+    return multiply_add(excess, scale, scale - 1);
+}
+
+INLINE vf32 with_sign_of(vf32 magnitude, vf32 x) {
+    return (vf32)(((vi32)magnitude & INT32_MAX) | ((vi32)x & INT32_MIN));
+}
+
+INLINE vf32 tanh_f32(vf32 x) {
+    vf32 grown = expm1_within(2 * at_most(splat_f32(10), abs_f32(x)));
+    return with_sign_of(grown / (grown + 2), x);
+}
+
+/* erf x = 1 - e^(x p(x)), where p is nearly a straight line. */
+INLINE vf32 erf_f32(vf32 x) {
+    static const float series[] = {-4.07031822e-05F, 0.000380964949F, -0.00125164275F,
+                                   -0.000205864576F, 0.0193218254F,   -0.10281445F,
+                                   -0.636616491F,    -1.12837921F};
+    vf32 magnitude = at_most(splat_f32(4), abs_f32(x));
+    return with_sign_of(expm1_within(magnitude * polynomial(magnitude, series, 8)), x);
+}
+
+#endif

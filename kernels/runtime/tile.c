@@ -1,0 +1,59 @@
+#include "tile.h"
+
+INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
+    vf32 sums[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
+        sums[row][v] =
+            job->accumulate ? load_f32(job->sums + row * job->sums_stride + v * LANES) : (vf32){0};
+
+    const float *const *tap = job->rows;
+    const float *b = job->b;
+    const char *ahead = job->ahead;
+    const i64 ahead_step = job->ahead_step;
+    for (i64 left = job->count, k = job->first; left > 0; tap += job->tap_stride, k = 0) {
+        const float *a[TILE_ROWS];
+        UNROLL for (int row = 0; row < rows; row++) a[row] = tap[row];
+        i64 end = min(job->depth, k + left);
+        left -= end - k;
+        for (; k < end; k++, b += PANEL, ahead += ahead_step) {
+            __builtin_prefetch(ahead, 0, 2);
+            vf32 columns[TILE_VECTORS];
+            UNROLL for (i64 v = 0; v < vectors; v++) columns[v] = load_f32(b + v * LANES);
+            UNROLL for (int row = 0; row < rows; row++) {
+                vf32 element = splat_f32(a[row][k]);
+                UNROLL for (int v = 0; v < vectors; v++) sums[row][v] =
+                    multiply_add(element, columns[v], sums[row][v]);
+            }
+        }
+    }
+
+    float *to = job->sums;
+    const i64 stride = job->sums_stride;
+    UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
+        store_f32(to + row * stride + v * LANES, sums[row][v], LANES);
+}
+
+#if TILE_VECTORS == 4
+#define EACH_WIDTH(X, rows) X(rows, 1) X(rows, 2) X(rows, 3) X(rows, 4)
+#else
+#define EACH_WIDTH(X, rows) X(rows, 1) X(rows, 2)
+#endif
+
+#if TILE_ROWS == 6
+#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5) X(6)
+#elif TILE_ROWS == 5
+#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4) X(5)
+#else
+#define EACH_HEIGHT(X) X(1) X(2) X(3) X(4)
+#endif
+
+#define DEFINE(rows, vectors)                                                                      \
+    static void tile_##rows##x##vectors(const tile_job *job) {                                     \
+        multiply(job, rows, vectors);                                                              \
+    }
+#define DEFINE_ALL(rows) EACH_WIDTH(DEFINE, rows)
+EACH_HEIGHT(DEFINE_ALL)
+
+#define LIST(rows, vectors) tile_##rows##x##vectors,
+#define LIST_ALL(rows) {EACH_WIDTH(LIST, rows)},
+tile_function *const tiles[TILE_ROWS][TILE_VECTORS] = {EACH_HEIGHT(LIST_ALL)};

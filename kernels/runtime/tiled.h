@@ -1,0 +1,75 @@
+/* What generated code asks of the hand-written loop nests: matmul, convolution and attention.
+ * Strides count elements. */
+#ifndef PLAIT_RUNTIME_TILED_H
+#define PLAIT_RUNTIME_TILED_H
+
+#include <stdint.h>
+
+#include "abi.h"
+
+enum {
+    PLAIT_BATCH_DIMS = 10,
+    PLAIT_ROW_DIMS = 3,
+    /* A block is at most this many rows of the result, one panel wide. */
+    PLAIT_BLOCK_ROWS = 144,
+    PLAIT_BLAS_BLOCK = 256,
+    /* Attention scores this many keys before it looks at their values. */
+    PLAIT_KEY_BLOCK = 512,
+};
+
+/* A finished part of the result, which is still in the nearest cache. */
+typedef struct plait_tile {
+    const void *data;
+    int64_t stride;
+    int64_t batch;
+    int64_t row, rows;
+    int64_t column, columns; /* the first is a multiple of the vector length */
+} plait_tile;
+
+/* Generated: applies the fused elementwise operations to a tile, and writes it where it belongs. */
+typedef void plait_finish(const plait_call *call, const plait_tile *tile);
+
+/* One of the dimensions along which a convolution's window slides. */
+typedef struct plait_slide {
+    int64_t outputs, inputs, taps;
+    int64_t step, padding, dilation;
+    int64_t stride; /* of the input */
+} plait_slide;
+
+/* For each batch, a matrix of rows by columns. A row is an image and a place in it; it multiplies
+ * `depth` consecutive elements of `a` at each tap. A plain matmul has one tap, and an image for
+ * each row. `b` is [panel][tap][depth][column of the panel]; for BLAS it is [depth][column]. */
+typedef struct plait_product {
+    const void *a, *b;
+    int64_t images, image_stride;
+    int64_t columns, depth;
+    int64_t slide_count;
+    plait_slide slides[PLAIT_ROW_DIMS];
+    int64_t batch_dims;
+    struct {
+        int64_t count, a_stride, b_stride;
+    } batches[PLAIT_BATCH_DIMS];
+    int64_t cache_bytes; /* the second level */
+    plait_finish *finish;
+} plait_product;
+
+/* Elements along the last dimension are consecutive. */
+typedef struct plait_heads {
+    const float *data;
+    int64_t batch_stride, head_stride, row_stride;
+} plait_heads;
+
+/* A tile's batch counts heads, across the batches. */
+typedef struct plait_attention {
+    plait_heads q, k, v, mask; /* the mask's data may be NULL */
+    int64_t batches, heads, key_heads;
+    int64_t queries, keys, key_width, value_width;
+    float scale;
+    int64_t causal;
+    plait_finish *finish;
+} plait_attention;
+
+/* `problem` is a plait_product or a plait_attention. */
+typedef void plait_driver(const plait_call *call, const void *problem);
+
+#endif

@@ -1,0 +1,20 @@
+#include "scheduler/passes.h"
+
+int32_t *plait_find_waves(const plait_tasks *tasks, plait_arena *arena) {
+    int32_t *waves = PLAIT_NEW(arena, int32_t, tasks->task_count);
+    int32_t *readable_from = PLAIT_NEW(arena, int32_t, tasks->storage_count);
+    int32_t wave = 0;
+    for (int32_t t = 0; t < tasks->task_count; t++) {
+        const plait_task *task = &tasks->tasks[t];
+        /* A collective is a wave by itself. */
+        bool waits = t > 0 && (!task->source || !tasks->tasks[t - 1].source);
+        /* Tasks that write one storage write different parts of it. */
+        for (int32_t i = 0; i < task->storage_count; i++)
+            waits |= task->storages[i] != task->written && readable_from[task->storages[i]] > wave;
+        wave += waits;
+        waves[t] = wave;
+        if (task->written >= 0)
+            readable_from[task->written] = wave + 1;
+    }
+    return waves;
+}

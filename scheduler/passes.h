@@ -1,0 +1,54 @@
+/* The passes that schedule.c runs, in its order. Each builds in the arena that it is given. A pass
+ * that gives a graph reports failure through that graph. */
+#ifndef PLAIT_SCHEDULER_PASSES_H
+#define PLAIT_SCHEDULER_PASSES_H
+
+#include "kernels/fuse.h"
+#include "scheduler/split/split.h"
+
+/* simplify.c: a value that is only ever sliced is computed slice by slice. One matmul for queries,
+ * keys and values becomes three, each of which can then be split by heads. */
+plait_graph *plait_simplify(const plait_graph *graph, plait_arena *arena);
+
+/* partition.c: what one rank computes, with the collectives that it takes part in. */
+plait_graph *plait_partition(const plait_split *split, int32_t rank, plait_arena *arena);
+
+/* hoist.c: takes out what depends only on weights. */
+typedef struct plait_hoisted {
+    plait_graph *main;     /* its resident sources are the results of the recipes */
+    plait_graph **recipes; /* each has one output, in row-major order */
+    int32_t recipe_count;
+} plait_hoisted;
+
+/* Unless `weights_at_hand`, even a weight that is used as it is gets a recipe, which copies it. */
+plait_hoisted plait_hoist(const plait_graph *graph, bool weights_at_hand, plait_arena *arena);
+
+/* assemble.c: fuses, orders and places each of those graphs, and adds their kernels to `library`.
+ * The program is built in the library's arena, and lacks only its objects and kernels. */
+typedef struct plait_target {
+    const plait_cpu *cpu;
+    const int64_t *symbols; /* to tune for */
+    int32_t rank_count;
+    plait_library *library;
+} plait_target;
+
+PLAIT_MUST_CHECK plait_status plait_assemble(const plait_hoisted *graphs,
+                                             const plait_target *target, plait_arena *arena,
+                                             plait_program *program, plait_error *error);
+
+/* order.c: for each task, the number of its wave. The tasks of a wave do not depend on each other,
+ * so threads meet only between waves. */
+int32_t *plait_find_waves(const plait_tasks *tasks, plait_arena *arena);
+
+/* memory.c: which temporaries lie above which, so that none overlap while both are in use. */
+typedef struct plait_stacking {
+    int32_t storage;
+    int32_t *below; /* earlier entries of the list */
+    int32_t below_count;
+} plait_stacking;
+
+/* Lists the temporaries from the bottom up, tightly for the given symbols. */
+plait_stacking *plait_stack_temporaries(const plait_tasks *tasks, const int32_t *waves,
+                                        const int64_t *symbols, plait_arena *arena, int32_t *count);
+
+#endif

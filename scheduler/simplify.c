@@ -1,0 +1,42 @@
+#include "graph/ir/rewrite.h"
+#include "scheduler/narrow.h"
+#include "scheduler/passes.h"
+
+/* Whether computing each slice apart does no more work than computing the whole. */
+static bool is_only_sliced(plait_sizes *sizes, plait_value node, const plait_users *users) {
+    plait_size total = plait_size_const(sizes, 0);
+    for (int32_t i = 0; i < users->count; i++) {
+        plait_value user = users->nodes[i];
+        int32_t dim = user->attrs.dim;
+        if (user->op != PLAIT_OP_SLICE || user->attrs.step != 1 ||
+            dim != users->nodes[0]->attrs.dim)
+            return false;
+        total = plait_size_add(sizes, total, user->shape.at[dim]);
+        if (!plait_size_at_most(sizes, total, node->shape.at[dim]))
+            return false;
+    }
+    return true;
+}
+
+static plait_value narrow_slice(void *context, plait_graph *graph, plait_value old,
+                                const plait_value *made) {
+    plait_narrower *narrower = context;
+    narrower->graph = graph;
+    narrower->whole = made;
+    if (old->op != PLAIT_OP_SLICE || old->attrs.step != 1)
+        return NULL;
+    int32_t dim = old->attrs.dim;
+    return plait_narrow(narrower, old->args[0],
+                        (plait_range){dim, old->attrs.start, old->shape.at[dim]});
+}
+
+plait_graph *plait_simplify(const plait_graph *graph, plait_arena *arena) {
+    const plait_users *users = plait_graph_find_users(graph, arena);
+    bool *may_cut = PLAIT_NEW(arena, bool, graph->node_count);
+    for (int32_t id = 0; id < graph->node_count; id++)
+        may_cut[id] =
+            !users[id].is_output &&
+            (users[id].count == 1 || is_only_sliced(graph->sizes, graph->nodes[id], &users[id]));
+    plait_narrower narrower = {.may_cut = may_cut, .known.arena = arena};
+    return plait_graph_rewrite(graph, arena, narrow_slice, &narrower);
+}
