@@ -99,6 +99,11 @@ plait_status plait_world_leave(plait_world *world, plait_error *error) {
     return checked(MPI_Finalize(), "MPI_Finalize", error);
 }
 
+void plait_world_abort(int status) {
+    (void)MPI_Abort(MPI_COMM_WORLD, status);
+    _Exit(status);
+}
+
 static plait_status reduce(const plait_world *world, const void *input, void *output, int64_t count,
                            plait_dtype dtype, plait_function function, plait_error *error) {
     const MPI_Datatype types[PLAIT_DTYPE_COUNT] = {

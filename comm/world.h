@@ -19,6 +19,9 @@ typedef struct plait_world {
 PLAIT_MUST_CHECK plait_status plait_world_join(plait_world *world, plait_error *error);
 PLAIT_MUST_CHECK plait_status plait_world_leave(plait_world *world, plait_error *error);
 
+/* Has the launcher end every rank, and exit with `status`. Not collective. */
+_Noreturn void plait_world_abort(int status);
+
 /* Folds with ADD, MUL, MAX or MIN. The last two pass NaN on, integers wrap around, and 16-bit
  * floats are rounded once. `input` and `output` do not overlap. */
 PLAIT_MUST_CHECK plait_status plait_world_all_reduce(plait_world *world, const void *input,

@@ -18,7 +18,8 @@
 #include "executor/clock.h"
 #include "launch/job/environment.h"
 
-enum { LEASH = 3, LONGEST_PARENT = 64, OPEN_FOLDERS = 16, NOT_FOUND = 127, SIGNALLED = 128 };
+enum { LEASH = 3, LONGEST_PARENT = 64, OPEN_FOLDERS = 16, REMOVALS = 4 };
+enum { NOT_FOUND = 127, SIGNALLED = 128 };
 enum { TICK_MS = 100, TERM_GRACE_MS = 3000, ORPHAN_GRACE_MS = 1000 };
 
 plait_status plait_keeper_make_folder(plait_arena *arena, const char **folder, plait_error *error) {
@@ -185,6 +186,8 @@ int plait_keeper_main(const char *folder, char *const *command) {
         keep(&state);
     else
         (void)fprintf(stderr, "cannot run %s: %s\n", command[0], strerror(cause));
-    nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    /* If the child failed at once, the owner may still be making its sockets there. */
+    for (int i = 0; i < REMOVALS && access(folder, F_OK) == 0; i++)
+        nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
     return state.status;
 }
