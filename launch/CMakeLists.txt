@@ -1,7 +1,3 @@
-if(NOT TARGET plait_scheduler)
-  return()
-endif()
-
 # The controller, which implements include/plait.h. It does not link MPI.
 file(GLOB sources CONFIGURE_DEPENDS *.c controller/*.c job/*.c)
 add_library(plait_launch STATIC ${sources})
