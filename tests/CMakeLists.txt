@@ -3,7 +3,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 add_library(plait_test_support STATIC support.c)
 target_link_libraries(plait_test_support PUBLIC plait_graph PkgConfig::CMOCKA)
 
-foreach(folder graph kernels scheduler comm executor launch)
+foreach(folder harness graph kernels scheduler comm executor launch)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,219 @@
+#include "graph/base/integer.h"
+#include "kernels/runtime/abi.h"
+#include "tests/harness/harness.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct mapping {
+    char *start;
+    size_t bytes;
+} mapping;
+
+typedef struct simulation {
+    plait_arena *arena;
+    const test_array *sources;
+    const int64_t *symbols;
+    int32_t threads;
+    mapping *mappings;
+    int32_t mapping_count;
+} simulation;
+
+typedef struct rank {
+    const plait_program *program;
+    int64_t *values;
+    void **residents;
+    char **buffers;
+    int32_t next_step;
+    plait_fault fault;
+} rank;
+
+/* Full of NaN, and followed by a page that faults. */
+static char *allocate(simulation *s, int64_t bytes) {
+    int64_t page = sysconf(_SC_PAGESIZE), room = plait_round_up(bytes, page);
+    mapping added = {.bytes = (size_t)(room + page)};
+    added.start =
+        mmap(NULL, added.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(mprotect(added.start + room, (size_t)page, PROT_NONE), 0);
+    memset(added.start, 0xff, (size_t)room);
+    PLAIT_PUSH(s->arena, s->mappings, s->mapping_count, added);
+    return added.start + room - bytes;
+}
+
+#define EACH_TYPE(X)                                                                               \
+    X(PLAIT_BOOL, uint8_t)                                                                         \
+    X(PLAIT_I32, int32_t) X(PLAIT_I64, int64_t) X(PLAIT_F32, float) X(PLAIT_F64, double)
+
+static double get(const char *memory, plait_dtype dtype, int64_t at) {
+#define GET(name, type) dtype == (name) ? (double)((const type *)memory)[at]:
+    return EACH_TYPE(GET) NAN;
+}
+
+static void put(char *memory, plait_dtype dtype, int64_t at, double value) {
+#define PUT(name, type)                                                                            \
+    if (dtype == (name))                                                                           \
+        ((type *)memory)[at] = (type)value;
+    EACH_TYPE(PUT)
+}
+
+/* Copies a piece from `whole` to its memory, or back, counting the writes. */
+static void move_piece(const rank *r, const plait_piece *piece, char *memory,
+                       const test_array *whole, const test_array *writes) {
+    int64_t shape[PLAIT_MAX_DIMS], index[PLAIT_MAX_DIMS], count = 1;
+    for (int32_t d = 0; d < piece->dims; d++)
+        count *= shape[d] = r->values[piece->shape[d]];
+    for (int64_t i = 0; i < count; i++) {
+        test_unravel(shape, piece->dims, i, index);
+        int64_t at = 0;
+        for (int32_t d = 0; d < piece->dims; d++) {
+            at += index[d] * r->values[piece->strides[d]];
+            index[d] += r->values[piece->start[d]];
+        }
+        if (writes) {
+            *test_element(whole, index) = get(memory, piece->dtype, at);
+            ++*test_element(writes, index);
+        } else {
+            put(memory, piece->dtype, at, *test_element(whole, index));
+        }
+    }
+}
+
+static void begin(simulation *s, rank *r, const plait_routine *routine) {
+    int64_t *offsets = PLAIT_NEW(s->arena, int64_t, routine->buffer_count);
+    char *arena = allocate(s, plait_round_up(plait_routine_place(routine, r->values, offsets),
+                                             PLAIT_BUFFER_ALIGNMENT));
+    r->buffers = PLAIT_NEW(s->arena, char *, routine->buffer_count);
+    r->next_step = 0;
+    for (int32_t i = 0; i < routine->buffer_count; i++) {
+        const plait_buffer *buffer = &routine->buffers[i];
+        r->buffers[i] = buffer->place == PLAIT_PLACE_ARENA ? arena + offsets[i]
+                        : buffer->place == PLAIT_PLACE_RESIDENT
+                            ? r->residents[buffer->index]
+                            : allocate(s, r->values[buffer->bytes]);
+        if (buffer->place == PLAIT_PLACE_INPUT) {
+            const plait_piece *piece = &routine->inputs[buffer->index];
+            move_piece(r, piece, r->buffers[i], &s->sources[piece->port], NULL);
+        }
+    }
+}
+
+static plait_kernel_function *load(const plait_program *program, int32_t kernel) {
+    void *object =
+        dlopen(program->objects[program->kernels[kernel].object].path, RTLD_NOW | RTLD_NODELETE);
+    if (!object)
+        fail_msg("%s", dlerror());
+    return (plait_kernel_function *)dlsym(object, program->kernels[kernel].symbol);
+}
+
+static void run_kernel(simulation *s, rank *r, const plait_step *step) {
+    void **buffers = PLAIT_NEW(s->arena, void *, step->buffer_count);
+    for (int32_t i = 0; i < step->buffer_count; i++)
+        buffers[i] = r->buffers[step->buffers[i]];
+    plait_call call = {
+        .buffers = buffers, .symbols = s->symbols, .fault = &r->fault, .threads = s->threads};
+    call.scratch =
+        allocate(s, plait_round_up(r->values[step->scratch_bytes], PLAIT_BUFFER_ALIGNMENT));
+    call.driver = step->driver < 0 ? NULL : (void (*)(void))load(r->program, step->driver);
+    for (call.thread = s->threads - 1; call.thread >= 0; call.thread--)
+        load(r->program, step->kernel)(&call);
+}
+
+/* Runs up to the next collective, and returns it. A wave runs backwards, which must not matter. */
+static const plait_step *advance(simulation *s, rank *r, const plait_routine *routine) {
+    while (r->next_step < routine->step_count) {
+        const plait_step *first = &routine->steps[r->next_step++];
+        if (first->kind != PLAIT_STEP_KERNEL)
+            return first;
+        while (r->next_step < routine->step_count && !routine->steps[r->next_step].waits)
+            r->next_step++;
+        for (int32_t i = r->next_step - 1; i >= first - routine->steps; i--)
+            run_kernel(s, r, &routine->steps[i]);
+    }
+    return NULL;
+}
+
+static void exchange(const rank *ranks, const plait_step **steps, int32_t rank_count, int32_t to) {
+    const plait_step *step = steps[to];
+    char *result = ranks[to].buffers[step->buffers[1]];
+    bool gathers = step->kind == PLAIT_STEP_ALL_GATHER;
+    for (int64_t from = 0, joined = 0; from < rank_count; from++) {
+        assert_true(steps[from] && steps[from]->kind == step->kind);
+        int64_t count = ranks[to].values[step->counts[gathers ? from : 0]];
+        assert_int_equal(count, ranks[from].values[steps[from]->counts[gathers ? from : 0]]);
+        for (int64_t i = 0; i < count; i++) {
+            double value = get(ranks[from].buffers[steps[from]->buffers[0]], step->dtype, i);
+            if (!gathers && from > 0)
+                value = test_apply(step->function, get(result, step->dtype, i), value);
+            put(result, step->dtype, gathers ? joined++ : i, value);
+        }
+    }
+}
+
+static void start_rank(simulation *s, rank *r, const plait_program *program) {
+    plait_error error;
+    r->program = program;
+    r->values = PLAIT_NEW(s->arena, int64_t, program->formula_count);
+    assert_ok(plait_program_evaluate(program, s->symbols, r->values, &error), &error);
+    r->residents = PLAIT_NEW(s->arena, void *, program->recipe_count);
+    for (int32_t i = 0; i < program->recipe_count; i++) {
+        const plait_routine *recipe = &program->recipes[i].routine;
+        begin(s, r, recipe);
+        assert_null(advance(s, r, recipe));
+        for (int32_t b = 0; b < recipe->buffer_count; b++)
+            if (recipe->buffers[b].place == PLAIT_PLACE_OUTPUT)
+                r->residents[i] = r->buffers[b];
+    }
+    begin(s, r, &program->main);
+}
+
+static test_array *collect(const simulation *s, const plait_graph *graph, const rank *ranks,
+                           int32_t rank_count) {
+    test_array *outputs = PLAIT_NEW(s->arena, test_array, graph->output_count);
+    for (int32_t o = 0; o < graph->output_count; o++) {
+        outputs[o] = test_array_make(s->arena, &graph->outputs[o].shape, s->symbols);
+        test_array writes = test_array_make(s->arena, &graph->outputs[o].shape, s->symbols);
+        for (const rank *r = ranks; r < ranks + rank_count; r++) {
+            const plait_routine *main = &r->program->main;
+            for (int32_t b = 0; b < main->buffer_count; b++)
+                if (main->buffers[b].place == PLAIT_PLACE_OUTPUT &&
+                    main->outputs[main->buffers[b].index].port == o)
+                    move_piece(r, &main->outputs[main->buffers[b].index], r->buffers[b],
+                               &outputs[o], &writes);
+        }
+        for (int64_t i = 0; i < writes.count; i++)
+            assert_true(writes.at[i] == 1);
+    }
+    return outputs;
+}
+
+test_array *test_simulate(const plait_plan *plan, const plait_graph *graph,
+                          const test_array *sources, const int64_t *symbols, int32_t threads,
+                          plait_arena *arena, const char **failed) {
+    simulation s = {.arena = arena, .sources = sources, .symbols = symbols, .threads = threads};
+    int32_t count = plan->program_count;
+    rank *ranks = PLAIT_NEW(arena, rank, count);
+    const plait_step **steps = PLAIT_NEW(arena, const plait_step *, count);
+    for (int32_t r = 0; r < count; r++)
+        start_rank(&s, &ranks[r], &plan->programs[r]);
+    for (bool more = true; more;) {
+        more = false;
+        for (int32_t r = 0; r < count; r++)
+            more |= (steps[r] = advance(&s, &ranks[r], &plan->programs[r].main)) != NULL;
+        for (int32_t r = 0; more && r < count; r++) {
+            assert_non_null(steps[r]);
+            exchange(ranks, steps, count, r);
+        }
+    }
+    *failed = NULL;
+    for (const rank *r = ranks; r < ranks + count; r++)
+        if (r->fault.raised)
+            *failed = plait_arena_printf(arena, "%s: %lld", r->program->checks[r->fault.check],
+                                         (long long)r->fault.value);
+    test_array *outputs = collect(&s, graph, ranks, count);
+    for (int32_t i = 0; i < s.mapping_count; i++)
+        munmap(s.mappings[i].start, s.mappings[i].bytes);
+    return outputs;
+}

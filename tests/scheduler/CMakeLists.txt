@@ -1,0 +1,1 @@
+plait_add_tests(LIBRARIES plait_test_harness)
