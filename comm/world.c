@@ -8,6 +8,15 @@
 #include "graph/base/half.h"
 #include "graph/base/integer.h"
 
+/* Open MPI leaks from modules that it unloads, which no suppression can name. So the sanitizer is
+ * told to ignore its start, and to look for leaks before its end. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define LEAK_SANITIZER(action) __lsan_##action()
+#else
+#define LEAK_SANITIZER(action) (void)0
+#endif
+
 #define MPI_TRY(function, ...) PLAIT_TRY(checked(function(__VA_ARGS__), #function, error))
 
 enum { CHUNK_BYTES = 1 << 30, WIDENED_COUNT = 16384 };
@@ -79,7 +88,10 @@ plait_status plait_world_join(plait_world *world, plait_error *error) {
     /* A rank that spins starves its control thread, and any rank that shares its core. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
     int provided;
-    MPI_TRY(MPI_Init_thread, NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    LEAK_SANITIZER(disable);
+    int code = MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    LEAK_SANITIZER(enable);
+    PLAIT_TRY(checked(code, "MPI_Init_thread", error));
     MPI_TRY(MPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_TRY(MPI_Comm_rank, MPI_COMM_WORLD, &world->rank);
     MPI_TRY(MPI_Comm_size, MPI_COMM_WORLD, &world->size);
@@ -96,6 +108,7 @@ plait_status plait_world_leave(plait_world *world, plait_error *error) {
             if (own_folds[dtype][function])
                 MPI_TRY(MPI_Op_free, &world->private->own[dtype][function]);
     plait_arena_destroy(world->private->arena);
+    LEAK_SANITIZER(do_leak_check);
     return checked(MPI_Finalize(), "MPI_Finalize", error);
 }
 
