@@ -1,0 +1,375 @@
+/* plait._native: include/plait.h for Python, on the stable ABI. _native.pyi gives the signatures.
+ *
+ * A tensor is the tuple (address, dtype, shape, strides), so neither PyTorch nor NumPy is linked.
+ * Whatever may wait for the runtime lets go of the GIL. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "plait.h"
+
+typedef struct module_state {
+    plait_runtime *runtime; /* lasts as long as the process */
+    PyObject *error, *rank_error;
+} module_state;
+
+static const char model_capsule[] = "plait.model";
+
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *saved_ = PyEval_SaveThread();                                               \
+        statement;                                                                                 \
+        PyEval_RestoreThread(saved_);                                                              \
+    } while (0)
+
+static module_state *state_of(PyObject *module) {
+    return PyModule_GetState(module);
+}
+
+static PyObject *raise_error(PyObject *module, const plait_error *error) {
+    const module_state *state = state_of(module);
+    PyErr_Format(error->status == PLAIT_RANK ? state->rank_error : state->error, "%s",
+                 error->message);
+    return NULL;
+}
+
+static PyObject *none_or_error(PyObject *module, plait_status status, const plait_error *error) {
+    return status == PLAIT_OK ? Py_NewRef(Py_None) : raise_error(module, error);
+}
+
+/* ---- From Python. The functions named to_* are converters for PyArg_ParseTuple. ---- */
+
+static int read_integer(PyObject *object, void *integer) {
+    *(int64_t *)integer = PyLong_AsLongLong(object);
+    return *(int64_t *)integer != -1 || !PyErr_Occurred();
+}
+
+static int to_tensor(PyObject *object, void *target) {
+    plait_tensor *tensor = target;
+    PyObject *address, *shape, *strides;
+    int dtype;
+    if (!PyArg_ParseTuple(object, "OiO!O!", &address, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
+                          &strides))
+        return 0;
+    *tensor = (plait_tensor){
+        PyLong_AsVoidPtr(address), (plait_dtype)dtype, (int32_t)PyTuple_Size(shape), {0}, {0}};
+    /* A tensor with too many dimensions keeps its count, and fails the model's guards. */
+    for (int32_t d = 0; d < tensor->dims && d < PLAIT_MAX_DIMS; d++)
+        if (!read_integer(PyTuple_GetItem(shape, d), &tensor->shape[d]) ||
+            !read_integer(PyTuple_GetItem(strides, d), &tensor->strides[d]))
+            return 0;
+    return !PyErr_Occurred();
+}
+
+static int read_setting(PyObject *object, void *target) {
+    plait_setting *setting = target;
+    return PyArg_ParseTuple(object, "ss", &setting->key, &setting->value);
+}
+
+typedef struct array {
+    void *items;
+    int32_t count;
+} array;
+
+static void array_free(array *list) {
+    PyMem_Free(list->items);
+}
+
+#define SCOPED_ARRAY(name) __attribute__((cleanup(array_free))) array name = {0}
+
+static int read_list(PyObject *list, array *target, size_t item_bytes,
+                     int (*read)(PyObject *, void *)) {
+    Py_ssize_t count = PyList_Size(list);
+    if (count < 0)
+        return 0;
+    *target = (array){PyMem_Malloc((size_t)count * item_bytes), (int32_t)count};
+    if (!target->items)
+        return PyErr_NoMemory() != NULL;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (!read(PyList_GetItem(list, i), (char *)target->items + (size_t)i * item_bytes))
+            return 0;
+    return 1;
+}
+
+static int to_tensors(PyObject *list, void *target) {
+    return read_list(list, target, sizeof(plait_tensor), to_tensor);
+}
+
+static int to_integers(PyObject *list, void *target) {
+    return read_list(list, target, sizeof(int64_t), read_integer);
+}
+
+static int to_settings(PyObject *list, void *target) {
+    return read_list(list, target, sizeof(plait_setting), read_setting);
+}
+
+static int to_model(PyObject *capsule, void *target) {
+    *(plait_model **)target = PyCapsule_GetPointer(capsule, model_capsule);
+    return *(plait_model **)target != NULL;
+}
+
+/* ---- To Python ---- */
+
+static PyObject *make_tuple(const void *items, int32_t count, size_t item_bytes,
+                            PyObject *(*make)(const void *)) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        PyObject *item = make((const char *)items + (size_t)i * item_bytes);
+        if (!item || PyTuple_SetItem(tuple, i, item) != 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+#define TUPLE_OF(items, count, make) make_tuple(items, count, sizeof *(items), make)
+
+static PyObject *from_int32(const void *value) {
+    return PyLong_FromLong(*(const int32_t *)value);
+}
+
+static PyObject *from_int64(const void *value) {
+    return PyLong_FromLongLong(*(const int64_t *)value);
+}
+
+static PyObject *from_layout(const void *value) {
+    const plait_tensor *tensor = value;
+    return Py_BuildValue("iNN", tensor->dtype, TUPLE_OF(tensor->shape, tensor->dims, from_int64),
+                         TUPLE_OF(tensor->strides, tensor->dims, from_int64));
+}
+
+static PyObject *from_rank(const void *value) {
+    const plait_rank_stats *rank = value;
+    return Py_BuildValue("{sL ss sN sL sL sL}", "pid", (long long)rank->pid, "host", rank->host,
+                         "cpus", TUPLE_OF(rank->cpus, rank->cpu_count, from_int32), "kernels_run",
+                         (long long)rank->kernels_run, "bytes_sent", (long long)rank->bytes_sent,
+                         "weight_bytes", (long long)rank->weight_bytes);
+}
+
+static PyObject *from_dtype(const void *value) {
+    return PyUnicode_FromString(plait_dtype_name(*(const plait_dtype *)value));
+}
+
+static void destroy_model(PyObject *capsule) {
+    plait_model *model = PyCapsule_GetPointer(capsule, model_capsule);
+    WITHOUT_GIL(plait_model_destroy(model));
+}
+
+static PyObject *from_model(plait_model *model) {
+    PyObject *capsule = PyCapsule_New(model, model_capsule, destroy_model);
+    if (!capsule)
+        plait_model_destroy(model);
+    return capsule;
+}
+
+/* ---- The module's functions ---- */
+
+static PyObject *option(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(settings);
+    const char *key;
+    if (!PyArg_ParseTuple(args, "O&s", to_settings, &settings, &key))
+        return NULL;
+    char *value;
+    plait_error error;
+    if (plait_settings_read(settings.items, settings.count, key, &value, &error) != PLAIT_OK)
+        return raise_error(module, &error);
+    PyObject *text = PyUnicode_DecodeFSDefault(value);
+    plait_free(value);
+    return text;
+}
+
+static PyObject *stats(PyObject *module, PyObject *Py_UNUSED(args)) {
+    plait_runtime *runtime = state_of(module)->runtime;
+    plait_stats *counts;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_runtime_stats(runtime, &counts, &error));
+    if (status != PLAIT_OK)
+        return raise_error(module, &error);
+    PyObject *result = Py_BuildValue("{sL sL sL sN}", "compiles", (long long)counts->compiles,
+                                     "cache_hits", (long long)counts->cache_hits, "invalidations",
+                                     (long long)counts->invalidations, "ranks",
+                                     TUPLE_OF(counts->ranks, counts->rank_count, from_rank));
+    plait_free(counts);
+    return result;
+}
+
+static PyObject *segment(PyObject *module, PyObject *args) {
+    const char *captured;
+    Py_ssize_t bytes;
+    int strict;
+    if (!PyArg_ParseTuple(args, "y#p", &captured, &bytes, &strict))
+        return NULL;
+    int32_t *segments, count;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_captured_segment(captured, (size_t)bytes, strict, &segments, &count,
+                                                &error));
+    if (status != PLAIT_OK)
+        return raise_error(module, &error);
+    PyObject *result = TUPLE_OF(segments, count, from_int32);
+    plait_free(segments);
+    return result;
+}
+
+static PyObject *save(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(weights);
+    const char *captured, *path;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "y#O&y", &captured, &bytes, to_tensors, &weights, &path))
+        return NULL;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_captured_save(captured, (size_t)bytes, weights.items, weights.count,
+                                             path, &error));
+    return none_or_error(module, status, &error);
+}
+
+static PyObject *create(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(settings);
+    const char *captured;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "y#O&", &captured, &bytes, to_settings, &settings))
+        return NULL;
+    plait_runtime *runtime = state_of(module)->runtime;
+    plait_model *model;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_model_create(runtime, captured, (size_t)bytes, settings.items,
+                                            settings.count, &model, &error));
+    return status == PLAIT_OK ? from_model(model) : raise_error(module, &error);
+}
+
+static PyObject *load(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(settings);
+    const char *path;
+    if (!PyArg_ParseTuple(args, "yO&", &path, to_settings, &settings))
+        return NULL;
+    plait_runtime *runtime = state_of(module)->runtime;
+    plait_model *model;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(
+        status = plait_model_load(runtime, path, settings.items, settings.count, &model, &error));
+    return status == PLAIT_OK ? from_model(model) : raise_error(module, &error);
+}
+
+static PyObject *signature(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    plait_model *model;
+    if (!to_model(capsule, &model))
+        return NULL;
+    const plait_model_info *info = plait_model_describe(model);
+    return PyBytes_FromStringAndSize(info->signature, (Py_ssize_t)info->signature_bytes);
+}
+
+static PyObject *set_weight(PyObject *module, PyObject *args) {
+    plait_model *model;
+    int index;
+    plait_tensor weight;
+    unsigned long long identity, epoch;
+    if (!PyArg_ParseTuple(args, "O&iO&KK", to_model, &model, &index, to_tensor, &weight, &identity,
+                          &epoch))
+        return NULL;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_model_set_weight(model, index, &weight, identity, epoch, &error));
+    return none_or_error(module, status, &error);
+}
+
+static PyObject *forget_weight(PyObject *module, PyObject *args) {
+    unsigned long long identity;
+    if (!PyArg_ParseTuple(args, "K", &identity))
+        return NULL;
+    plait_runtime_forget_weight(state_of(module)->runtime, identity);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *shape_outputs(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(inputs);
+    SCOPED_ARRAY(scalars);
+    SCOPED_ARRAY(outputs);
+    plait_model *model;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_model, &model, to_tensors, &inputs, to_integers,
+                          &scalars))
+        return NULL;
+    outputs.count = plait_model_describe(model)->output_count;
+    plait_tensor *layouts = outputs.items = PyMem_Calloc((size_t)outputs.count, sizeof *layouts);
+    if (!layouts)
+        return PyErr_NoMemory();
+    plait_arguments arguments = {inputs.items, inputs.count, scalars.items, scalars.count};
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_model_shape_outputs(model, &arguments, layouts, &error));
+    return status == PLAIT_OK ? TUPLE_OF(layouts, outputs.count, from_layout)
+                              : raise_error(module, &error);
+}
+
+static PyObject *run(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(inputs);
+    SCOPED_ARRAY(scalars);
+    SCOPED_ARRAY(outputs);
+    plait_model *model;
+    if (!PyArg_ParseTuple(args, "O&O&O&O&", to_model, &model, to_tensors, &inputs, to_integers,
+                          &scalars, to_tensors, &outputs))
+        return NULL;
+    if (outputs.count != plait_model_describe(model)->output_count)
+        return PyErr_Format(PyExc_ValueError, "the model has another number of outputs");
+    plait_arguments arguments = {inputs.items, inputs.count, scalars.items, scalars.count};
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_model_run(model, &arguments, outputs.items, &error));
+    return none_or_error(module, status, &error);
+}
+
+static PyMethodDef functions[] = {
+    {"option", option, METH_VARARGS, NULL},
+    {"stats", stats, METH_NOARGS, NULL},
+    {"segment", segment, METH_VARARGS, NULL},
+    {"save", save, METH_VARARGS, NULL},
+    {"create", create, METH_VARARGS, NULL},
+    {"load", load, METH_VARARGS, NULL},
+    {"signature", signature, METH_O, NULL},
+    {"set_weight", set_weight, METH_VARARGS, NULL},
+    {"forget_weight", forget_weight, METH_VARARGS, NULL},
+    {"shape_outputs", shape_outputs, METH_VARARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {0},
+};
+
+static bool add_constants(PyObject *module) {
+    plait_dtype dtypes[PLAIT_DTYPE_COUNT];
+    for (int i = 0; i < PLAIT_DTYPE_COUNT; i++)
+        dtypes[i] = (plait_dtype)i;
+    PyObject *names = TUPLE_OF(dtypes, PLAIT_DTYPE_COUNT, from_dtype);
+    bool added = PyModule_AddObjectRef(module, "DTYPES", names) == 0;
+    Py_XDECREF(names);
+    return added && PyModule_AddStringConstant(module, "VERSION", plait_version()) == 0 &&
+           PyModule_AddIntConstant(module, "MAX_DIMS", PLAIT_MAX_DIMS) == 0 &&
+           PyModule_AddIntConstant(module, "UNWATCHED", PLAIT_EPOCH_UNWATCHED) == 0;
+}
+
+static bool add_errors(PyObject *module, module_state *state) {
+    state->error = PyErr_NewExceptionWithDoc("plait.Error", "Any failure that Plait reports.",
+                                             PyExc_RuntimeError, NULL);
+    if (PyModule_AddObjectRef(module, "Error", state->error) != 0)
+        return false;
+    state->rank_error = PyErr_NewExceptionWithDoc(
+        "plait.RankError", "A rank died or could not be reached.", state->error, NULL);
+    return PyModule_AddObjectRef(module, "RankError", state->rank_error) == 0;
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "plait._native",
+                                     .m_size = sizeof(module_state), .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    if (!module || !add_constants(module) || !add_errors(module, state_of(module))) {
+        Py_XDECREF(module);
+        return NULL;
+    }
+    state_of(module)->runtime = plait_runtime_create(NULL);
+    if (!state_of(module)->runtime) {
+        Py_DECREF(module);
+        return PyErr_NoMemory();
+    }
+    return module;
+}

@@ -1,0 +1,43 @@
+"""PyTorch tensors as the tuples that the extension takes."""
+
+from typing import Any
+
+import torch
+
+from plait import _native
+
+Sizes = tuple[int, ...]
+
+DTYPES: list[torch.dtype] = [getattr(torch, name) for name in _native.DTYPES]
+DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+
+# data_ptr() counts as a write, and would clear the mark on a watched weight.
+address: Any = getattr(torch.Tensor, "const_data_ptr", torch.Tensor.data_ptr)
+
+
+def describe(tensor: torch.Tensor) -> tuple[int, int, Sizes, Sizes]:
+    return address(tensor), DTYPE_CODES[tensor.dtype], tensor.shape, tensor.stride()
+
+
+def find_obstacle(tensor: torch.Tensor) -> str | None:
+    """Says why Plait cannot read a tensor, if it cannot."""
+    if tensor.dtype not in DTYPE_CODES:
+        return f"{tensor.dtype} is not supported"
+    if not tensor.is_cpu:
+        return f"the device {tensor.device} is not supported"
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg():
+        return "only plain strided tensors are supported"
+    if tensor.dim() > _native.MAX_DIMS:
+        return f"more than {_native.MAX_DIMS} dimensions are not supported"
+    return None
+
+
+def run(model: "_native.Model", inputs: list[Any], scalars: list[int]) -> list[torch.Tensor]:
+    """Runs a model on described inputs, into new tensors."""
+    outputs, described = [], []
+    for code, shape, strides in _native.shape_outputs(model, inputs, scalars):
+        output = torch.empty_strided(shape, strides, dtype=DTYPES[code], device="cpu")
+        outputs.append(output)
+        described.append((output.data_ptr(), code, shape, strides))
+    _native.run(model, inputs, scalars, described)
+    return outputs
