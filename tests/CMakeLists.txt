@@ -1,5 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
-
 add_library(plait_test_support STATIC support.c)
 target_link_libraries(plait_test_support PUBLIC plait_graph PkgConfig::CMOCKA)
 
