@@ -29,7 +29,7 @@ SLEEF_UNARY(trunc, trunc, )
 SLEEF_UNARY(round, rint, )
 SLEEF_UNARY(expm1, expm1, _u10)
 SLEEF_UNARY(log, log, _u10)
-SLEEF_UNARY(log1p, log1p, _u10)
+SLEEF_UNARY(log1p_within, log1p, _u10)
 SLEEF_UNARY(sin, sin, _u10)
 SLEEF_UNARY(cos, cos, _u10)
 SLEEF_UNARY_F64(sqrt, sqrt, )
@@ -47,6 +47,16 @@ INLINE vf64 pow_f64(vf64 a, vf64 b) {
         x.half[i] = SLEEF_F64(pow, _u10)(x.half[i], y.half[i]);
     return x.whole;
 }
+
+/* SLEEF's overflows near the largest number, where the 1 no longer counts. */
+#define LOG1P(T)                                                                                   \
+    INLINE v##T log1p_##T(v##T a) {                                                                \
+        vb8 large = lt_##T(splat_##T(0x1p100), a);                                                 \
+        v##T result = log1p_within_##T(where_##T(large, a * 0x1p-16, a));                          \
+        return where_##T(large, result + (T)(16 * 0.6931471805599453), result);                    \
+    }
+LOG1P(f32)
+LOG1P(f64)
 
 /* SLEEF's remainder is undefined for a large quotient. */
 BY_LANE(rem, f32, __builtin_fmodf(x, y))

@@ -15,6 +15,7 @@ typedef struct search {
     plait_arena *arena;
     candidate *candidates;
     int32_t candidate_count;
+    const candidate **by_axis;
 } search;
 
 static plait_split start_split(const search *s, const char *name, int32_t rank_count) {
@@ -64,6 +65,9 @@ static void find_candidates(search *s) {
         if (s->axes->axes[i].units->high > 1)
             s->candidates[s->candidate_count++] = weigh(&trial, &s->axes->axes[i]);
     qsort(s->candidates, (size_t)s->candidate_count, sizeof(candidate), compare_candidates);
+    s->by_axis = PLAIT_NEW(s->arena, const candidate *, s->axes->axis_count);
+    for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++)
+        s->by_axis[c->axis - s->axes->axes] = c;
 }
 
 static void take_if_free(plait_split *split, const plait_axis *axis) {
@@ -93,15 +97,45 @@ static plait_split split_data(const search *s, bool forced) {
     return split;
 }
 
-/* An input's own dimension is an axis of weights only where a weight is contracted with it, and
- * then costs a reduction, so such axes come last. */
+/* Takes an axis in place of those in its way, if it does better than all of them together. Forced,
+ * the point is to split work, so it must split about as much; or far more, if it is slower. This
+ * undoes a cheap early choice, such as the columns of a last matmul, that blocks a better one. */
+static void take_if_better(const search *s, plait_split *split, const candidate *c, bool forced) {
+    const candidate **displaced = NULL;
+    int32_t count = 0;
+    double saved = 0, transfer = 0;
+    for (int32_t i = 0; i < c->axis->member_count; i++) {
+        const plait_axis *other = split->cuts[c->axis->members[i].node->id].axis;
+        if (!other)
+            continue;
+        const candidate *rival = s->by_axis[other - s->axes->axes];
+        PLAIT_PUSH(s->arena, displaced, count, rival);
+        saved += rival->saved;
+        transfer += rival->transfer;
+        set_cuts(split, other, false);
+    }
+    bool faster = c->saved - c->transfer > saved - transfer;
+    bool better = count == 0 || (forced ? c->saved > (faster ? 0.9 : 1.5) * saved : faster);
+    if (better)
+        set_cuts(split, c->axis, true);
+    for (int32_t i = 0; !better && i < count; i++)
+        set_cuts(split, displaced[i]->axis, true);
+    split->axis_count += better ? 1 - count : 0;
+}
+
 static plait_split split_tensors(const search *s, bool forced) {
     plait_split split = start_split(s, "tensor", s->request->machine->rank_count);
-    for (int32_t pass = 0; pass < 2 && split.axis_count == 0; pass++)
-        for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++)
-            if (c->axis->cuts_weights && !c->axis->cuts_batch &&
-                c->axis->cuts_inputs == (pass == 1) && (forced || is_gain(c)))
+    for (int32_t pass = 0; pass < 2; pass++) {
+        for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++) {
+            if (!c->axis->cuts_weights || c->axis->cuts_batch || !(forced || is_gain(c)))
+                continue;
+            /* A table of positions puts weights on the sequence, which is no split of tensors. */
+            if (pass == 0 && !c->axis->cuts_inputs)
                 take_if_free(&split, c->axis);
+            else if (pass == 1 && (!c->axis->cuts_inputs || split.axis_count == 0))
+                take_if_better(s, &split, c, forced);
+        }
+    }
     return split;
 }
 

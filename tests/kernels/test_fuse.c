@@ -1,0 +1,148 @@
+/* What becomes one kernel, and what generated code computes. */
+#include "kernels/isa.h"
+#include "tests/harness/harness.h"
+
+#include <math.h>
+
+static test_case start(void **state) {
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    c.tolerance = 1e-6;
+    return c;
+}
+
+static plait_value relu(test_case *c, plait_value x) {
+    return test_binary(c, PLAIT_FN_MAX, x, plait_build_real(c->graph, PLAIT_F32, 0));
+}
+
+static void a_layer_norm_is_one_kernel(void **state) {
+    test_case c = start(state);
+    plait_value sum = test_binary(&c, PLAIT_FN_ADD, INPUT(&c, S0, 3, S1), INPUT(&c, S0, 3, S1));
+    test_output(&c, test_layer_norm(&c, sum));
+    assert_int_equal(test_check(&c), 1);
+}
+
+static void a_softmax_over_any_dimension_is_one_kernel(void **state) {
+    for (int32_t dim = 0; dim < 3; dim++) {
+        test_case c = start(state);
+        plait_value x = INPUT(&c, 3, S0, S1);
+        x = test_binary(&c, PLAIT_FN_SUB, x,
+                        plait_build_reduce(c.graph, PLAIT_FN_MAX, x, 1U << dim));
+        x = plait_build_unary(c.graph, PLAIT_FN_EXP, x);
+        test_output(&c, test_binary(&c, PLAIT_FN_DIV, x,
+                                    plait_build_reduce(c.graph, PLAIT_FN_ADD, x, 1U << dim)));
+        assert_int_equal(test_check(&c), 1);
+    }
+}
+
+static void a_residual_block_is_its_convolutions_and_one_change_of_layout(void **state) {
+    test_case c = start(state);
+    plait_conv_geometry same = {1, {1, 1}, {1, 1}, {1, 1}};
+    plait_value x = INPUT(&c, S0, 12, 6, 7), y = x;
+    for (int32_t layer = 0; layer < 2; layer++) {
+        y = plait_build_conv(c.graph, relu(&c, y), WEIGHT(&c, 12, 12, 3, 3), &same);
+        plait_value scale = plait_build_unary(c.graph, PLAIT_FN_EXP, WEIGHT(&c, 12, 1, 1));
+        y = test_binary(&c, PLAIT_FN_ADD, test_binary(&c, PLAIT_FN_MUL, y, scale),
+                        WEIGHT(&c, 12, 1, 1));
+    }
+    test_output(&c, relu(&c, test_binary(&c, PLAIT_FN_ADD, y, x)));
+    assert_int_equal(test_check(&c), 3);
+}
+
+static void a_product_that_meets_its_own_transpose_is_stored_first(void **state) {
+    test_case c = start(state);
+    plait_value square = plait_build_matmul(c.graph, INPUT(&c, 20, 3), WEIGHT(&c, 3, 20));
+    test_output(&c, test_binary(&c, PLAIT_FN_SUB, square,
+                                plait_build_permute(c.graph, square, (int32_t[]){1, 0})));
+    assert_int_equal(test_check(&c), 2);
+}
+
+static void equal_kernels_compile_once(void **state) {
+    test_case c = start(state);
+    plait_value x = INPUT(&c, S0, 8);
+    for (int32_t layer = 0; layer < 6; layer++)
+        x = relu(&c, plait_build_matmul(c.graph, x, WEIGHT(&c, 8, 8)));
+    test_output(&c, x);
+    plait_plan *plan = test_plan(&c);
+    assert_int_equal(plan->programs[0].main.step_count, 6);
+    /* Packing, the layer, and the nest that drives it. */
+    assert_int_equal(plan->programs[0].kernel_count, 3);
+    plait_plan_destroy(plan);
+}
+
+static test_array *run(test_case *c, const test_array *sources, const char **failed) {
+    plait_plan *plan = test_plan(c);
+    test_array *outputs = test_simulate(plan, c->graph, sources, c->symbols, 2, c->arena, failed);
+    plait_plan_destroy(plan);
+    return outputs;
+}
+
+static void a_failed_check_names_its_value_and_reads_nothing_outside(void **state) {
+    test_case c = start(state);
+    plait_value table = INPUT(&c, 4),
+                index = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_I64, SHAPE(&c, S1));
+    test_output(&c, plait_build_gather(c.graph, table, (int32_t[]){-1}, &index, 1));
+    plait_build_check(
+        c.graph, test_binary(&c, PLAIT_FN_LT, index, plait_build_integer(c.graph, PLAIT_I64, 4)),
+        index, "bad index");
+    test_array sources[] = {test_array_make(c.arena, &table->shape, c.symbols),
+                            test_array_make(c.arena, &index->shape, c.symbols)};
+    sources[1].at[17] = 1e12;
+    const char *failed;
+    run(&c, sources, &failed);
+    assert_string_equal(failed, "bad index: 1000000000000");
+}
+
+static void a_long_sum_stays_accurate(void **state) {
+    test_case c = start(state);
+    plait_value term = plait_build_real(c.graph, PLAIT_F32, 0.1);
+    plait_shape many = SHAPE(&c, 1 << 27);
+    test_output(&c, plait_build_reduce(c.graph, PLAIT_FN_ADD,
+                                       plait_build_broadcast(c.graph, term, &many), 1));
+    const char *failed;
+    assert_true(fabs(run(&c, NULL, &failed)->at[0] / (1 << 27) - 0.1) < 1e-7);
+}
+
+static void assert_within_4_ulp(plait_function function, double x, double found) {
+    float exact = (float)test_apply(function, x, 1.5);
+    double ulp = nextafterf(fabsf(exact), INFINITY) - fabsf(exact);
+    if (isnan(exact) ? !isnan(found) : found != exact && !(fabs(found - exact) <= 4 * ulp))
+        fail_msg("%s(%.9g) is %.9g, not %.9g", plait_functions[function].name, x, found, exact);
+}
+
+static void float_functions_are_within_4_ulp_everywhere(void **state) {
+    static const double special[] = {0,     INFINITY, -INFINITY, NAN,   88.7, 88.8,
+                                     -87.5, -103,     -105,      1e-40, 3e38, 2.5};
+    for (int32_t isa = plait_isa_detect(); isa < plait_isa_count; isa++) {
+        test_case c = start(state);
+        c.isa = isa;
+        plait_value x = INPUT(&c, 40001), other = plait_build_real(c.graph, PLAIT_F32, 1.5);
+        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FN_COUNT; f++)
+            test_output(&c, plait_functions[f].operands == 1 ? plait_build_unary(c.graph, f, x)
+                                                             : test_binary(&c, f, x, other));
+        test_array values = test_array_make(c.arena, &x->shape, c.symbols);
+        for (int32_t i = 0; i < values.count; i++) {
+            double spread =
+                ldexp((double)test_random(&c, -100000, 100000) / 1e5, (int)test_random(&c, -12, 7));
+            values.at[i] = (float)(i < PLAIT_COUNT_OF(special) ? special[i] : spread);
+        }
+        const char *failed;
+        const test_array *found = run(&c, &values, &failed);
+        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FN_COUNT; f++)
+            for (int32_t i = 0; i < values.count; i++)
+                assert_within_4_ulp(f, values.at[i], found[f - PLAIT_FN_FLOOR].at[i]);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST_WITH_FIXTURE(a_layer_norm_is_one_kernel),
+        TEST_WITH_FIXTURE(a_softmax_over_any_dimension_is_one_kernel),
+        TEST_WITH_FIXTURE(a_residual_block_is_its_convolutions_and_one_change_of_layout),
+        TEST_WITH_FIXTURE(a_product_that_meets_its_own_transpose_is_stored_first),
+        TEST_WITH_FIXTURE(equal_kernels_compile_once),
+        TEST_WITH_FIXTURE(a_failed_check_names_its_value_and_reads_nothing_outside),
+        TEST_WITH_FIXTURE(a_long_sum_stays_accurate),
+        TEST_WITH_FIXTURE(float_functions_are_within_4_ulp_everywhere),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,92 @@
+/* The hand-written nests around their tile, panel and block sizes, on every instruction set that
+ * this CPU runs. */
+#include "kernels/isa.h"
+#include "tests/harness/harness.h"
+
+#include <math.h>
+
+static void on_each_isa(test_case *c, const int64_t (*sizes)[2], int32_t count) {
+    for (; c->isa < plait_isa_count; c->isa++) {
+        plait_plan *plan = test_plan(c);
+        for (int32_t i = 0; i < count; i++) {
+            c->symbols[0] = sizes[i][0];
+            c->symbols[1] = sizes[i][1];
+            test_compare(c, plan);
+        }
+        plait_plan_destroy(plan);
+    }
+}
+
+static void matmul_is_exact_around_every_tile_size(void **state) {
+    static const int64_t sizes[][2] = {{1, 1},   {2, 15},   {3, 16},  {4, 17},  {5, 33},
+                                       {6, 63},  {7, 64},   {13, 65}, {37, 49}, {145, 7},
+                                       {300, 3}, {20, 260}, {0, 5},   {5, 0}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    test_output(&c, plait_build_matmul(c.graph, INPUT(&c, S0, 131), INPUT(&c, 131, S1)));
+    test_output(&c, plait_build_matmul(c.graph, INPUT(&c, 2, 7, S0), INPUT(&c, 2, S0, S1)));
+    test_output(&c, plait_build_matmul(
+                        c.graph, test_source(&c, PLAIT_ROLE_INPUT, PLAIT_F64, SHAPE(&c, S0, 9)),
+                        test_source(&c, PLAIT_ROLE_INPUT, PLAIT_F64, SHAPE(&c, 9, S1))));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static void convolution_is_exact_for_each_geometry(void **state) {
+    static const int64_t sizes[][2] = {{1, 7}, {2, 20}};
+    static const struct {
+        int64_t inputs, outputs, taps;
+        plait_conv_geometry geometry;
+    } layers[] = {
+        {3, 20, 7, {1, {2, 2}, {3, 3}, {1, 1}}},  {19, 70, 3, {1, {1, 2}, {1, 0}, {1, 1}}},
+        {12, 18, 3, {2, {2, 1}, {2, 2}, {2, 2}}}, {20, 40, 3, {20, {1, 1}, {1, 1}, {1, 1}}},
+        {17, 33, 1, {1, {1, 1}, {0, 0}, {1, 1}}}, {17, 33, 1, {1, {2, 2}, {0, 0}, {1, 1}}},
+    };
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
+        plait_value weight =
+            WEIGHT(&c, layers[i].outputs, layers[i].inputs / layers[i].geometry.groups,
+                   layers[i].taps, layers[i].taps);
+        test_output(&c, plait_build_conv(c.graph, INPUT(&c, S0, layers[i].inputs, 9, S1), weight,
+                                         &layers[i].geometry));
+    }
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static void attention_matches_a_plain_softmax(void **state) {
+    static const int64_t sizes[][2] = {{1, 1}, {7, 16}, {20, 65}, {70, 20}, {3, 530}, {2, 0}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    c.tolerance = 2e-6;
+    c.scale = 0.5;
+    plait_value q = INPUT(&c, 2, 4, S0, 20), k = INPUT(&c, 2, 2, S1, 20),
+                v = INPUT(&c, 2, 2, S1, 70);
+    /* With few keys, some queries see none. */
+    plait_value added = INPUT(&c, 2, 1, S0, S1);
+    plait_value hidden =
+        test_binary(&c, PLAIT_FN_LT, added, plait_build_real(c.graph, PLAIT_F32, 0));
+    plait_value never = plait_build_broadcast(
+        c.graph, plait_build_real(c.graph, PLAIT_F32, -INFINITY), &added->shape);
+    plait_shape scores = SHAPE(&c, 2, 4, S0, S1);
+    plait_value mask =
+        plait_build_broadcast(c.graph, plait_build_where(c.graph, hidden, never, added), &scores);
+    test_output(&c, plait_build_attention(c.graph, q, k, v, mask, 0.25, false));
+    test_output(&c, plait_build_attention(c.graph, q, k, v, NULL, 0.25, true));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static void causal_attention_carries_its_softmax_across_key_blocks(void **state) {
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    c.tolerance = 2e-6;
+    plait_value q = INPUT(&c, 1, 1, 1100, 3);
+    test_output(&c, plait_build_attention(c.graph, q, INPUT(&c, 1, 1, 1100, 3),
+                                          INPUT(&c, 1, 1, 1100, 2), NULL, 0.5, true));
+    test_check(&c);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST_WITH_FIXTURE(matmul_is_exact_around_every_tile_size),
+        TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
+        TEST_WITH_FIXTURE(attention_matches_a_plain_softmax),
+        TEST_WITH_FIXTURE(causal_attention_carries_its_softmax_across_key_blocks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
