@@ -200,14 +200,15 @@ plait_message plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
         .kind = PLAIT_MESSAGE_ERROR, .text = error->message, .numbers = status, .number_count = 1};
 }
 
-plait_status plait_holdings_find(plait_holdings *holdings, int64_t id, int64_t epoch,
-                                 const plait_held_plan **plan, plait_error *error) {
-    *plan = *find_link(holdings, id);
-    if (*plan && epoch != 0 && (*plan)->epoch == epoch)
-        return PLAIT_OK;
-    return plait_fail(error, PLAIT_RANK,
-                      "refused to run: it does not hold plan %" PRId64 " at epoch %" PRId64, id,
-                      epoch);
+const plait_held_plan *plait_holdings_find(plait_holdings *holdings, int64_t id, int64_t epoch,
+                                           plait_error *error) {
+    const plait_held_plan *plan = *find_link(holdings, id);
+    if (plan && epoch != 0 && plan->epoch == epoch)
+        return plan;
+    plait_error_set(error, PLAIT_RANK,
+                    "refused to run: it does not hold plan %" PRId64 " at epoch %" PRId64, id,
+                    epoch);
+    return NULL;
 }
 
 void plait_holdings_free(plait_holdings *holdings) {

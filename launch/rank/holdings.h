@@ -33,10 +33,9 @@ typedef struct plait_holdings {
 plait_message plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
                                   const plait_message *message);
 
-/* Fails unless that plan is held at that epoch. */
-PLAIT_MUST_CHECK plait_status plait_holdings_find(plait_holdings *holdings, int64_t id,
-                                                  int64_t epoch, const plait_held_plan **plan,
-                                                  plait_error *error);
+/* NULL, with an error, unless that plan is held at that epoch. */
+const plait_held_plan *plait_holdings_find(plait_holdings *holdings, int64_t id, int64_t epoch,
+                                           plait_error *error);
 
 void plait_holdings_free(plait_holdings *holdings);
 

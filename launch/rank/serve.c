@@ -36,16 +36,16 @@ static bool run(plait_world *world, plait_holdings *holdings, plait_error *resul
     plait_board *board = holdings->board;
     const plait_held_plan *plan = NULL;
     result->status = PLAIT_OK;
-    int32_t ready = plait_board_follow(board, result) == PLAIT_OK &&
-                    plait_holdings_find(holdings, board->head->plan, board->head->epoch, &plan,
-                                        result) == PLAIT_OK;
+    if (plait_board_follow(board, result) == PLAIT_OK)
+        plan = plait_holdings_find(holdings, board->head->plan, board->head->epoch, result);
+    int32_t ready = plan != NULL;
     int32_t all_ready;
     int64_t tensor_bytes = world->bytes_sent;
     if (plait_world_all_reduce(world, &ready, &all_ready, 1, PLAIT_I32, PLAIT_FN_MIN, result) !=
         PLAIT_OK)
         return false;
     world->bytes_sent = tensor_bytes;
-    if (!ready || !all_ready)
+    if (!plan || !all_ready)
         return true;
     plait_status status = execute(world, board, plan, result);
     return status == PLAIT_OK || status == PLAIT_CHECK || status == PLAIT_RANK;

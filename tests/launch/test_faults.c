@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -163,6 +164,19 @@ static void a_dead_rank_is_found_while_weights_change(void **state) {
     end(&s);
 }
 
+/* Without memory for its activations, a rank cannot enter the collectives. */
+static void a_rank_that_is_out_of_memory_ends_the_call(void **state) {
+    scene s = begin(*state);
+    const plait_rank_stats *ranks = run_rightly(&s);
+    assert_int_equal(prlimit((pid_t)ranks[2].pid, RLIMIT_DATA, &(struct rlimit){1, 1}, NULL), 0);
+    plait_tensor ids = test_ids(s.f, 20000);
+    plait_tensor y;
+    assert_fails(test_network_run(&s.network, s.model, &ids, &y), &s.f->error, PLAIT_RANK,
+                 "rank 2");
+    assert_gone(ranks);
+    end(&s);
+}
+
 static void a_forked_child_leaves_its_parents_ranks_alone(void **state) {
     scene s = begin(*state);
     int64_t pid = run_rightly(&s)[0].pid;
@@ -193,8 +207,8 @@ static void control_until_killed(const scene *s, int report, int hold) {
 
 static void a_killed_controller_leaves_nothing_behind(void **state) {
     scene s = begin(*state);
-    int report[2];
-    int hold[2];
+    int report[2] = {-1, -1};
+    int hold[2] = {-1, -1};
     assert_true(pipe(report) == 0 && pipe(hold) == 0);
     pid_t controller = fork();
     if (controller == 0) {
@@ -235,6 +249,7 @@ int main(void) {
         TEST_WITH_FIXTURE(the_first_rank_to_die_is_named_after_all_have),
         TEST_WITH_FIXTURE(a_rank_that_dies_during_a_call_ends_the_call),
         TEST_WITH_FIXTURE(a_dead_rank_is_found_while_weights_change),
+        TEST_WITH_FIXTURE(a_rank_that_is_out_of_memory_ends_the_call),
         TEST_WITH_FIXTURE(a_forked_child_leaves_its_parents_ranks_alone),
         TEST_WITH_FIXTURE(a_missing_plait_command_is_named),
     };
