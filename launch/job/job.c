@@ -15,7 +15,7 @@
 #include "launch/job/environment.h"
 #include "launch/job/mpirun.h"
 
-enum { TICK_MS = 20, STOP_MS = 3000, SILENCE_MS = 30000, START_MS = 120000 };
+enum { TICK_MS = 20, CAUSE_MS = 2000, STOP_MS = 3000, SILENCE_MS = 30000, START_MS = 120000 };
 
 /* What an event is about, if not a rank's connection. */
 enum { AT_DOOR = -1, AT_KEEPER = -2 };
@@ -86,6 +86,13 @@ static plait_status take_event(plait_job *job, plait_error *error) {
     return lose_rank(job, event.data.fd, "died", error);
 }
 
+/* After a failure that may only be the first sign of a death, fails with that if it follows. */
+static plait_status find_deeper_cause(plait_job *job, plait_error *error) {
+    struct pollfd events = {.fd = job->events, .events = POLLIN};
+    (void)TEMP_FAILURE_RETRY(poll(&events, 1, CAUSE_MS));
+    return take_event(job, error);
+}
+
 static plait_status take_message(plait_job *job, plait_error *error) {
     int32_t rank;
     plait_message message;
@@ -154,7 +161,7 @@ static plait_status exchange(plait_job *job, const plait_message *messages, size
     for (int32_t rank = 0; rank < job->rank_count; rank++, messages += step)
         if (plait_channel_send(job->channel, rank, messages, error) != PLAIT_OK) {
             job->lost = true;
-            PLAIT_TRY(take_news(job, TICK_MS, error));
+            PLAIT_TRY(find_deeper_cause(job, error));
             return blame(job, rank, error);
         }
     return await_answers(job, SILENCE_MS, error);
@@ -251,8 +258,7 @@ static plait_status start(plait_job *job, const plait_job_request *request, plai
     if (plait_door_open(folder, &job->door, error) != PLAIT_OK ||
         plait_channel_listen(folder, &job->channel, error) != PLAIT_OK) {
         /* If mpirun failed at once, the keeper has removed the folder, and has the true cause. */
-        poll(&(struct pollfd){.fd = job->events, .events = POLLIN}, 1, STOP_MS);
-        PLAIT_TRY(take_event(job, error));
+        PLAIT_TRY(find_deeper_cause(job, error));
         return error->status;
     }
     PLAIT_TRY(watch(job, job->door, AT_DOOR, error));
