@@ -8,7 +8,9 @@
 static const plait_argument none = {.name = "", .kind = PLAIT_ARGUMENT_NONE};
 
 static bool expect(aten_lowering *l, const plait_argument *argument, bool fits, const char *kind) {
-    if (!fits)
+    if (!fits && !*argument->name)
+        plait_graph_fail(l->graph, PLAIT_UNSUPPORTED, "an argument is missing or is not %s", kind);
+    else if (!fits)
         plait_graph_fail(l->graph, PLAIT_UNSUPPORTED, "the argument '%s' is not %s", argument->name,
                          kind);
     return fits;

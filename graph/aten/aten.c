@@ -12,11 +12,11 @@ static const aten_op *const families[] = {
 
 static const aten_op *find_op(const char *name) {
     static const char prefix[] = "aten.";
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
-        return NULL;
+    if (strncmp(name, prefix, strlen(prefix)) == 0)
+        name += strlen(prefix);
     for (int32_t i = 0; i < PLAIT_COUNT_OF(families); i++)
         for (const aten_op *op = families[i]; op->name; op++)
-            if (strcmp(op->name, name + strlen(prefix)) == 0)
+            if (strcmp(op->name, name) == 0)
                 return op;
     return NULL;
 }

@@ -27,7 +27,7 @@ typedef struct aten_lowering {
 /* `lower` returns the first result, and stores any others. A float16 or bfloat16 result may be left
  * as float32. */
 typedef struct aten_op {
-    const char *name; /* without "aten." */
+    const char *name; /* with "aten." left off */
     plait_value (*lower)(aten_lowering *l);
     int32_t variant; /* tells apart the ops that share a function */
 } aten_op;

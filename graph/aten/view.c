@@ -5,6 +5,11 @@ static plait_value copy(aten_lowering *l) {
     return aten_cast(l, aten_tensor(l, "self"), l->dtype);
 }
 
+/* Dynamo adds this where it turns a Python float into a tensor. */
+static plait_value convert(aten_lowering *l) {
+    return aten_cast(l, aten_tensor(l, "a"), l->dtype);
+}
+
 static plait_value copy_from(aten_lowering *l) {
     return plait_build_broadcast(l->graph, aten_cast(l, aten_tensor(l, "src"), l->dtype),
                                  &l->shape);
@@ -148,5 +153,6 @@ const aten_op aten_view_ops[] = {
     {"lift_fresh_copy.default", copy, 0},
     {"_to_copy.default", copy, 0},
     {"copy.default", copy_from, 0},
+    {"prims.convert_element_type.default", convert, 0},
     {0},
 };
