@@ -30,11 +30,10 @@ def inputs(name, batch=2, length=24):
 
 def tensors(result):
     """A result's tensors by name, those of its cache included."""
-    named = dict(result)
-    if "past_key_values" in named:
-        layers = named.pop("past_key_values").layers
-        named["cache"] = [(layer.keys, layer.values) for layer in layers]
-    return named
+    return {
+        name: value if torch.is_tensor(value) else [(x.keys, x.values) for x in value.layers]
+        for name, value in result.items()
+    }
 
 
 def check(model, fast, arguments):

@@ -1,6 +1,7 @@
 """ResNet-50, MiniLM and GPT-2, run in each way, against eager PyTorch."""
 
 import gc
+import sys
 
 import numpy as np
 import pretrained
@@ -75,7 +76,7 @@ def test_on_two_ranks(name, model, strategy):
 def test_load(name, model, model_file):
     arguments = inputs(name, 1, 13)
     result, expected = plait.load(model_file)(**arguments), model(**arguments)
-    names = [key for key in expected if key != "past_key_values"]
+    names = [key for key in expected if torch.is_tensor(expected[key])]
     assert list(result) == names and result.hidden_states is None
     assert_within_bound([getattr(result, key) for key in names], [expected[key] for key in names])
     assert result[0] is result[names[0]]
@@ -93,7 +94,7 @@ def test_the_command_under_mpirun(name, model, model_file, tmp_path):
 
 @pytest.mark.usefixtures("model")
 def test_a_script_under_mpirun(name):
-    result = run(*MPIRUN, COMMAND, "run", pretrained.__file__, name)
+    result = run(*MPIRUN, COMMAND, "run", "--python", sys.executable, pretrained.__file__, name)
     assert result.returncode == 0, result.stderr
     assert result.stdout == "ranks that ran: 2\n"
 

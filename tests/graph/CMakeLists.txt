@@ -1,0 +1,2 @@
+plait_add_tests(LIBRARIES plait_test_harness)
+add_subdirectory(capture)
