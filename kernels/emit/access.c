@@ -78,11 +78,24 @@ static const char *fill_by_lane(plait_emitter *e, plait_scope *scope, const plai
                                 const char *setup, const char *test, const char *element) {
     const char *type = plait_dtypes[expr->dtype].short_name;
     int32_t lane = plait_nest_lane(e->nest, expr->uses), filled = ++e->value_count;
-    plait_scope_line(scope, "v%s v%d = {0};", type, filled);
-    plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) { %sif (%s1) v%d[i%d] = %s; }",
+    plait_scope_line(scope, "%s lanes%d[LANES] = {0};", type, filled);
+    plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) { %sif (%s1) lanes%d[i%d] = %s; }",
                      lane, lane, scope->lanes, lane, setup, test, filled, lane, element);
     scope->cost += MEMORY_COST * e->nest->variables[lane].extent->constant;
-    return plait_emit_format(e, "widen_%s(v%d)", type, filled);
+    return plait_emit_format(e, "load_%s(lanes%d)", type, filled);
+}
+
+/* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
+static void fetch_ahead(const plait_emitter *e, plait_scope *scope, int32_t buffer,
+                        plait_size start) {
+    if (!e->nest->anchor)
+        return;
+    plait_size row = e->nest->variables[e->nest->loops.at[1]].size;
+    if (plait_size_is_const(row) || !plait_size_uses(start, row))
+        return;
+    plait_size later = plait_size_affine(e->sizes, row, 1, e->fusion->isa->tile_rows);
+    plait_scope_line(scope, "__builtin_prefetch(&b%d[%s]);", buffer,
+                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &row, &later, 1)));
 }
 
 static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
@@ -102,6 +115,8 @@ static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *e
     else
         loaded = plait_emit_format(e, "load_lanes_%s(&b%d[%s], %s, %s)", type, buffer,
                                    plait_emit_size(e, start), g.first, g.end);
+    if (start)
+        fetch_ahead(e, scope, buffer, start);
     scope->cost += MEMORY_COST;
     return *g.uniform ? plait_emit_format(e, "%s1 ? %s : (v%s){0}", g.uniform, loaded, type)
                       : loaded;
@@ -134,13 +149,16 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
     plait_size start = find_run_start(e, nest->address);
     scope->cost += MEMORY_COST;
     if (start) {
+        fetch_ahead(e, scope, buffer, start);
         plait_scope_line(scope, "store_%s(&b%d[%s], v%d, %s);", type, buffer,
                          plait_emit_size(e, start), value, scope->lanes);
     } else if (lane == PLAIT_NO_VARIABLE) {
-        plait_scope_line(scope, "b%d[%s] = lane_%s(v%d, 0);", buffer, address, type, value);
+        plait_scope_line(scope, "store_first_%s(&b%d[%s], v%d);", type, buffer, address, value);
     } else {
-        plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) b%d[%s] = lane_%s(v%d, i%d);",
-                         lane, lane, scope->lanes, lane, buffer, address, type, value, lane);
+        plait_scope_line(scope, "%s lanes[LANES];", type);
+        plait_scope_line(scope, "store_%s(lanes, v%d, LANES);", type, value);
+        plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) b%d[%s] = lanes[i%d];", lane,
+                         lane, scope->lanes, lane, buffer, address, lane);
         scope->cost += MEMORY_COST * nest->variables[lane].extent->constant;
     }
 }

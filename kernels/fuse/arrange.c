@@ -212,6 +212,16 @@ static double find_least_stride(const arrangement *a, plait_size address, plait_
     return least;
 }
 
+/* A loop over a few colours would leave most lanes empty. */
+static bool has_short_inner_loop(const arrangement *a) {
+    const plait_loops *loops = &a->nest->loops;
+    int64_t lanes = a->fusion->isa->lanes;
+    return loops->count > 1 &&
+           a->nest->variables[loops->at[loops->count - 1]].extent->high <= lanes / 4 &&
+           plait_nest_count(a->fusion, a->nest, plait_variable_bit(loops->at[loops->count - 2])) >=
+               (double)lanes;
+}
+
 /* Vectors run along a row, unless memory runs across the rows. */
 static void arrange_own_loops(const arrangement *a) {
     plait_nest *nest = a->nest;
@@ -229,10 +239,16 @@ static void arrange_own_loops(const arrangement *a) {
     plait_variables own = plait_loops_variables(loops);
     int32_t row_loops = __builtin_popcountll(nest->row & own);
     load = find_main_load(a, 0);
-    if (find_least_stride(a, load, nest->row & own) < find_least_stride(a, load, ~nest->row))
+    if (!nest->has_row && has_short_inner_loop(a)) {
+        nest->has_row = true;
+        nest->row = own & ~plait_variable_bit(loops->at[loops->count - 1]);
+        vectorize(a, loops->at[loops->count - 2]);
+    } else if (find_least_stride(a, load, nest->row & own) <
+               find_least_stride(a, load, ~nest->row)) {
         vectorize(a, loops->at[row_loops - 1]);
-    else if (row_loops < loops->count && nest->root->op != PLAIT_OP_SCAN)
+    } else if (row_loops < loops->count && nest->root->op != PLAIT_OP_SCAN) {
         vectorize(a, loops->at[loops->count - 1]);
+    }
 }
 
 /* A fold that no outer lane reaches has the lanes to itself. */

@@ -11,10 +11,16 @@ typedef struct head {
     i64 sums_stride;
 } head;
 
-/* What the softmax of one query has seen so far. */
-typedef struct running {
-    vf32 highest, total;
-} running;
+/* A tile of queries, and what the softmax of each has seen so far. */
+typedef struct queries {
+    i64 first, rows;
+    const float *mask; /* of the first, or NULL */
+    vf32 highest[TILE_ROWS], total[TILE_ROWS];
+} queries;
+
+/* The rows are the inner loop, so that their long chains of arithmetic overlap. */
+#define EACH_ROW(tile) UNROLL for (i64 row = 0; row < TILE_ROWS; row++) if (row < (tile)->rows)
+#define NO_SCORE splat_f32(-__builtin_inff())
 
 INLINE const float *head_data(const plait_heads *heads, i64 batch, i64 number) {
     return heads->data + batch * heads->batch_stride + number * heads->head_stride;
@@ -49,32 +55,54 @@ static void pack_values(const head *work, const float *from) {
                       LANES);
 }
 
-/* Turns one query's scores into weights, of which only the first `seen` count. Returns the factor
- * that brings the weights of earlier keys to the same scale. */
-INLINE vf32 weigh(float *scores, i64 count, i64 seen, const float *mask, float scale,
-                  running *state) {
-    const vf32 none = splat_f32(-__builtin_inff());
-    vf32 highest = state->highest, total = {0};
-    for (i64 key = 0; key < count; key += LANES) {
-        vf32 score = load_f32(scores + key) * scale;
-        if (mask)
-            score += load_lanes_f32(mask + key, 0, min(LANES, count - key));
-        if (key + LANES > seen)
-            score = where_f32(lanes_between(0, seen - key), score, none);
-        store_f32(scores + key, score, LANES);
-        /* This passes a NaN by, but its weight is NaN all the same. */
-        highest = at_least(score, highest);
+/* How many keys there are up to the last that any of the queries may see. */
+INLINE i64 count_seen_keys(const plait_attention *problem, const queries *tile) {
+    i64 keys = problem->causal ? min(problem->keys, tile->first + tile->rows) : problem->keys;
+    for (; tile->mask && keys >= LANES; keys -= LANES) {
+        vb8 seen = {0};
+        EACH_ROW (tile)
+            seen |=
+                load_f32(tile->mask + row * problem->mask.row_stride + keys - LANES) != NO_SCORE;
+        FOLD_LANES(or_b8, seen);
+        if (seen[0])
+            break;
     }
-    FOLD_LANES(at_least, highest);
-    vf32 origin = where_f32(highest == none, total, highest);
+    return keys;
+}
+
+/* e^x for x <= 0. What would be subnormal is zero, since some CPUs take long over those. */
+INLINE vf32 weight_of(vf32 x) {
+    vi32 power;
+    vf32 excess = split_exp(at_least(splat_f32(-88), x), &power);
+    vf32 scale = power_of_two(power);
+    return multiply_add(excess, scale, scale);
+}
+
+/* Scales and masks the scores of `count` keys from `first_key` on, and raises `highest` to them. */
+INLINE void finish_scores(const head *work, const queries *tile, i64 first_key, i64 count,
+                          vf32 *highest) {
+    const plait_attention *problem = work->problem;
+    const float scale = problem->scale, *mask = tile->mask;
+    const i64 mask_stride = problem->mask.row_stride;
+    const i64 first_sees = problem->causal ? tile->first + 1 - first_key : count;
+    float *const scores = work->scores;
     for (i64 key = 0; key < count; key += LANES) {
-        vf32 weight = exp_f32(load_f32(scores + key) - origin);
-        store_f32(scores + key, weight, LANES);
-        total += weight;
+        bool is_ragged = key + LANES > min(count, first_sees);
+        EACH_ROW (tile) {
+            vf32 score = load_f32(scores + row * PLAIT_KEY_BLOCK + key) * scale;
+            if (mask)
+                score += load_lanes_f32(mask + row * mask_stride + first_key + key, 0,
+                                        min(LANES, count - key));
+            if (is_ragged)
+                score = where_f32(lanes_between(0, min(count, first_sees + row) - key), score,
+                                  NO_SCORE);
+            store_f32(scores + row * PLAIT_KEY_BLOCK + key, score, LANES);
+            /* This passes a NaN by, but its weight is NaN all the same. */
+            highest[row] = at_least(score, highest[row]);
+        }
     }
-    vf32 factor = state->highest[0] == none[0] ? splat_f32(1) : exp_f32(state->highest - origin);
-    *state = (running){highest, multiply_add(state->total, factor, total)};
-    return factor;
+    EACH_ROW (tile)
+        FOLD_LANES(at_least, highest[row]);
 }
 
 INLINE void scale_sums(const head *work, i64 row, vf32 factor) {
@@ -83,52 +111,75 @@ INLINE void scale_sums(const head *work, i64 row, vf32 factor) {
         store_f32(sums + f, load_f32(sums + f) * factor, LANES);
 }
 
-/* Multiplies `rows` by panels that lie `panel_stride` apart, into job.sums. */
-static void multiply_panels(tile_job job, i64 rows, i64 columns, i64 panel_stride) {
-    job.depth = job.count;
-    job.ahead = (const char *)job.b;
-    for (; columns > 0; columns -= PANEL, job.b += panel_stride, job.sums += PANEL)
-        multiply_tile(&job, rows, min(columns, PANEL));
+/* Turns scores into weights, and brings what earlier keys gave to the same scale. */
+INLINE void weigh(const head *work, queries *tile, i64 first_key, i64 count) {
+    vf32 highest[TILE_ROWS], origin[TILE_ROWS] = {0}, total[TILE_ROWS] = {0};
+    UNROLL for (i64 row = 0; row < TILE_ROWS; row++) highest[row] =
+        first_key > 0 ? tile->highest[row] : NO_SCORE;
+    finish_scores(work, tile, first_key, count, highest);
+    EACH_ROW (tile) {
+        origin[row] = where_f32(highest[row] == NO_SCORE, (vf32){0}, highest[row]);
+        if (first_key > 0) {
+            vf32 factor = weight_of(tile->highest[row] - origin[row]);
+            total[row] = tile->total[row] * factor;
+            scale_sums(work, row, factor);
+        }
+    }
+    float *const scores = work->scores;
+    for (i64 key = 0; key < count; key += LANES) {
+        EACH_ROW (tile) {
+            vf32 weight = weight_of(load_f32(scores + row * PLAIT_KEY_BLOCK + key) - origin[row]);
+            store_f32(scores + row * PLAIT_KEY_BLOCK + key, weight, LANES);
+            total[row] += weight;
+        }
+    }
+    UNROLL for (i64 row = 0; row < TILE_ROWS; row++) {
+        tile->highest[row] = highest[row];
+        tile->total[row] = total[row];
+    }
+}
+
+/* Multiplies `rows` by panels that lie `panel_stride` apart, into job->sums. */
+INLINE void multiply_panels(tile_job *job, i64 rows, i64 columns, i64 panel_stride) {
+    job->depth = job->count;
+    job->ahead = (const char *)job->b;
+    for (; columns > 0; columns -= PANEL, job->b += panel_stride, job->sums += PANEL)
+        multiply_tile(job, rows, min(columns, PANEL));
 }
 
 static void attend(const head *work, const float *q, const float *mask, i64 first, i64 rows) {
     const plait_attention *problem = work->problem;
-    const float *queries[TILE_ROWS], *weights[TILE_ROWS];
-    running states[TILE_ROWS];
-    for (i64 row = 0; row < rows; row++) {
-        queries[row] = q + (first + row) * problem->q.row_stride;
-        weights[row] = work->scores + row * PLAIT_KEY_BLOCK;
-        states[row] = (running){splat_f32(-__builtin_inff()), {0}};
+    queries tile;
+    tile.first = first;
+    tile.rows = rows;
+    tile.mask = mask ? mask + first * problem->mask.row_stride : 0;
+    const float *query_rows[TILE_ROWS], *weight_rows[TILE_ROWS];
+    EACH_ROW (&tile) {
+        query_rows[row] = q + (first + row) * problem->q.row_stride;
+        weight_rows[row] = work->scores + row * PLAIT_KEY_BLOCK;
     }
-    i64 keys = problem->causal ? min(problem->keys, first + rows) : problem->keys, key = 0;
+    i64 keys = count_seen_keys(problem, &tile), key = 0;
     do {
         i64 count = min(PLAIT_KEY_BLOCK, keys - key);
-        tile_job score = {.rows = queries,
+        tile_job score = {.rows = query_rows,
                           .count = problem->key_width,
                           .b = work->keys + key * problem->key_width,
                           .sums = work->scores,
                           .sums_stride = PLAIT_KEY_BLOCK};
-        multiply_panels(score, rows, count, problem->key_width * PANEL);
-        for (i64 row = 0; row < rows; row++) {
-            i64 seen = problem->causal ? min(count, first + row + 1 - key) : count;
-            const float *added = mask ? mask + (first + row) * problem->mask.row_stride + key : 0;
-            vf32 factor = weigh(work->scores + row * PLAIT_KEY_BLOCK, count, seen, added,
-                                problem->scale, &states[row]);
-            if (key > 0)
-                scale_sums(work, row, factor);
-        }
-        tile_job sum = {.rows = weights,
+        multiply_panels(&score, rows, count, problem->key_width * PANEL);
+        weigh(work, &tile, key, count);
+        tile_job sum = {.rows = weight_rows,
                         .count = count,
                         .b = work->values + key * PANEL,
                         .sums = work->sums,
                         .sums_stride = work->sums_stride,
                         .accumulate = key > 0};
-        multiply_panels(sum, rows, problem->value_width, problem->keys * PANEL);
+        multiply_panels(&sum, rows, problem->value_width, problem->keys * PANEL);
         key += count;
     } while (key < keys);
 
-    for (i64 row = 0; row < rows; row++) {
-        vf32 total = states[row].total;
+    EACH_ROW (&tile) {
+        vf32 total = tile.total[row];
         FOLD_LANES(add_f32, total);
         scale_sums(work, row, where_f32(total == 0, total, 1 / total));
     }

@@ -42,11 +42,8 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
     INLINE void store_##T(T *to, v##T x, i64 count) {                                              \
         write_lanes(to, &x, count, sizeof(T));                                                     \
     }                                                                                              \
-    INLINE v##T widen_##T(v##T x) {                                                                \
-        return x;                                                                                  \
-    }                                                                                              \
-    INLINE T lane_##T(v##T x, i64 lane) {                                                          \
-        return x[lane];                                                                            \
+    INLINE void store_first_##T(T *to, v##T x) {                                                   \
+        *to = x[0];                                                                                \
     }
 
 MEMORY_FUNCTIONS(u8)
@@ -58,15 +55,6 @@ MEMORY_FUNCTIONS(f16)
 MEMORY_FUNCTIONS(bf16)
 MEMORY_FUNCTIONS(f32)
 MEMORY_FUNCTIONS(f64)
-
-/* From lanes filled one by one with what memory holds, to a proper vector. */
-INLINE vb8 widen_b8(vb8 x) {
-    return x != 0;
-}
-
-INLINE b8 lane_b8(vb8 x, i64 lane) {
-    return x[lane] & 1;
-}
 
 INLINE vb8 splat_b8(b8 x) {
     return splat_i32(-(x != 0));
@@ -82,6 +70,10 @@ INLINE vb8 load_lanes_b8(const b8 *from, i64 first, i64 end) {
 
 INLINE void store_b8(b8 *to, vb8 x, i64 count) {
     store_u8(to, CONVERT(u8, x & 1), count);
+}
+
+INLINE void store_first_b8(b8 *to, vb8 x) {
+    *to = x[0] & 1;
 }
 
 /* True in lanes first to end - 1. */
