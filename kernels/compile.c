@@ -42,8 +42,8 @@ typedef struct build {
 
 typedef struct job {
     const plait_unit *unit;
-    const char *stem; /* the path of its files, less the ending */
-    char *output, *log;
+    const char *stem;   /* the path of its files, less the ending */
+    char *output, *log; /* no output unless the compiler was started */
     pid_t pid;
 } job;
 
@@ -158,6 +158,7 @@ static plait_status start_job(const build *b, job *work, plait_error *error) {
     if (!failure)
         return PLAIT_OK;
     unlink(work->log);
+    work->output = NULL;
     return plait_fail(
         error, PLAIT_SYSTEM,
         "cannot run the C compiler '%s' (%s): install gcc or clang, or set the option compiler",
@@ -199,16 +200,14 @@ static plait_status finish_job(const build *b, const job *work, plait_error *err
 /* After a failure nothing more is started, but all that were are waited for. */
 static plait_status run_jobs(const build *b, job *jobs, int32_t count, plait_error *error) {
     plait_status status = write_runtime(b, error);
-    for (int32_t started = 0, finished = 0;
-         finished < started || (started < count && status == PLAIT_OK);) {
-        if (status == PLAIT_OK && started < count && started - finished < b->toolchain->jobs) {
-            status = start_job(b, &jobs[started], error);
-            started += status == PLAIT_OK;
-        } else if (status == PLAIT_OK) {
-            status = finish_job(b, &jobs[finished++], error);
-        } else {
-            (void)finish_job(b, &jobs[finished++], &(plait_error){0});
-        }
+    for (int32_t started = 0, oldest = 0; oldest < count; oldest++) {
+        while (status == PLAIT_OK && started < count && started - oldest < b->toolchain->jobs)
+            status = start_job(b, &jobs[started++], error);
+        if (!jobs[oldest].output)
+            break;
+        plait_error later;
+        plait_status finished = finish_job(b, &jobs[oldest], status == PLAIT_OK ? error : &later);
+        status = status == PLAIT_OK ? finished : status;
     }
     return status;
 }

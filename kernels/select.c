@@ -139,7 +139,9 @@ static plait_value convolve_depthwise(const selector *s, convolution conv) {
     weight = plait_build_broadcast(graph, move_dim(s, weight, channel, 0), &shape);
     plait_value terms =
         plait_build_binary(graph, PLAIT_FN_MUL, plait_build_reshape(graph, x, &shape), weight);
-    uint32_t taps = ((1U << conv.slides) - 1) << (channel + 2);
+    uint32_t taps = 0;
+    for (int32_t d = 0; d < conv.slides; d++)
+        taps |= 1U << (channel + 2 + d);
     return plait_build_reshape(graph, plait_build_reduce(graph, PLAIT_FN_ADD, terms, taps),
                                &conv.result);
 }

@@ -6,9 +6,12 @@
 #include "kernels/fuse.h"
 #include "scheduler/split/split.h"
 
-/* simplify.c: a value that is only ever sliced is computed slice by slice. One matmul for queries,
+/* unflatten.c: a linear layer keeps the leading dimensions of its input. */
+plait_graph *plait_unflatten(const plait_graph *graph, plait_arena *arena);
+
+/* slices.c: a value that is only ever sliced is computed slice by slice. One matmul for queries,
  * keys and values becomes three, each of which can then be split by heads. */
-plait_graph *plait_simplify(const plait_graph *graph, plait_arena *arena);
+plait_graph *plait_part_slices(const plait_graph *graph, plait_arena *arena);
 
 /* partition.c: what one rank computes, with the collectives that it takes part in. */
 plait_graph *plait_partition(const plait_split *split, int32_t rank, plait_arena *arena);

@@ -88,7 +88,9 @@ static plait_status compile_plan(const draft *written, const plait_request *requ
 /* Takes the fastest split that fits. On failure `written` may still hold a plan. */
 static plait_status schedule(const plait_graph *graph, const plait_request *request,
                              plait_arena *arena, draft *written, plait_error *error) {
-    const plait_graph *simple = plait_simplify(graph, arena);
+    const plait_graph *simple = plait_unflatten(graph, arena);
+    PLAIT_TRY(plait_graph_status(simple, error));
+    simple = plait_part_slices(simple, arena);
     PLAIT_TRY(plait_graph_status(simple, error));
     plait_axes axes = plait_find_axes(simple, arena);
     plait_split splits[PLAIT_MOST_SPLITS];

@@ -19,7 +19,8 @@ void plait_arena_destroy(plait_arena *arena);
 void *plait_arena_alloc(plait_arena *arena, size_t bytes) __attribute__((returns_nonnull));
 void *plait_arena_copy(plait_arena *arena, const void *data, size_t bytes)
     __attribute__((returns_nonnull));
-char *plait_arena_printf(plait_arena *arena, const char *format, ...) PLAIT_PRINTF(2, 3);
+char *plait_arena_printf(plait_arena *arena, const char *format, ...) PLAIT_PRINTF(2, 3)
+    __attribute__((returns_nonnull));
 char *plait_arena_vprintf(plait_arena *arena, const char *format, va_list args) PLAIT_PRINTF(2, 0);
 
 #define PLAIT_NEW(arena, type, count)                                                              \

@@ -182,7 +182,8 @@ static void arrange_epilogue(const arrangement *a) {
                             plait_size_product(a->sizes, shape->at + batch_dims, last - batch_dims),
                             plait_size_div(a->sizes, shape->at[last], groups)};
     plait_loops old = nest->loops;
-    plait_size at[3], position[PLAIT_MAX_DIMS], leaves[PLAIT_MAX_DIMS], values[PLAIT_MAX_DIMS];
+    plait_size at[3] = {0}, position[PLAIT_MAX_DIMS], leaves[PLAIT_MAX_DIMS],
+               values[PLAIT_MAX_DIMS];
     for (nest->loops.count = 0; nest->loops.count < 3; nest->loops.count++) {
         int32_t i = nest->loops.count;
         nest->loops.at[i] = plait_nest_add_variable(a->fusion, nest, extents[i]);

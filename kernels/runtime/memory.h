@@ -39,10 +39,10 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
         read_lanes(&x, from, first, end, sizeof(T));                                               \
         return x;                                                                                  \
     }                                                                                              \
-    INLINE void store_##T(T *to, v##T x, i64 count) {                                              \
+    INLINE void store_##T(T to[], v##T x, i64 count) {                                             \
         write_lanes(to, &x, count, sizeof(T));                                                     \
     }                                                                                              \
-    INLINE void store_first_##T(T *to, v##T x) {                                                   \
+    INLINE void store_first_##T(T to[], v##T x) {                                                  \
         *to = x[0];                                                                                \
     }
 

@@ -20,6 +20,11 @@ static bool is_input(const plait_axes *axes, plait_value node) {
            axes->graph->sources[node->attrs.index].role != PLAIT_ROLE_WEIGHT;
 }
 
+bool plait_axes_is_weight_dim(const plait_axes *axes, plait_value value, int32_t dim) {
+    return axes->from_weights[value->id] &&
+           (value->op != PLAIT_OP_BROADCAST || !plait_size_is(value->args[0]->shape.at[dim], 1));
+}
+
 static void tie_operands(const finder *f, plait_value node) {
     const plait_factors *factors = f->found->factors;
     for (int32_t i = 0; i < node->arg_count; i++) {
@@ -52,7 +57,7 @@ static void add_dimension(const finder *f, plait_value node, int32_t factor, pla
         PLAIT_PUSH(f->arena, axis->members, axis->member_count, {node, factor});
     axis->cuts_inputs |= is_input(found, value);
     axis->cuts_batch |= is_input(found, value) && dim == 0;
-    axis->cuts_weights |= found->from_weights[value->id];
+    axis->cuts_weights |= plait_axes_is_weight_dim(found, value, dim);
 }
 
 static void classify(plait_axes *found, plait_value node) {

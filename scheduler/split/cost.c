@@ -46,7 +46,8 @@ static double compute_seconds(const plait_split *split, plait_value node) {
         plait_value operand = node->args[i];
         if (!split->axes->from_weights[operand->id])
             continue;
-        double part = plait_split_operand_dim(split, node, i) < 0 ? 1 : share;
+        int32_t dim = plait_split_operand_dim(split, node, i);
+        double part = dim >= 0 && plait_axes_is_weight_dim(split->axes, operand, dim) ? share : 1;
         while (plait_node_family(operand) == PLAIT_FAMILY_VIEW &&
                element_count(split, operand->args[0]) < element_count(split, operand))
             operand = operand->args[0];

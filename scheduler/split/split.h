@@ -40,6 +40,8 @@ typedef struct plait_axes {
 } plait_axes;
 
 plait_axes plait_find_axes(const plait_graph *graph, plait_arena *arena);
+/* Whether cutting this dimension cuts weights, and does not only repeat them fewer times. */
+bool plait_axes_is_weight_dim(const plait_axes *axes, plait_value value, int32_t dim);
 
 /* How one node is run: whole on every rank if `axis` is NULL. */
 typedef struct plait_cut {

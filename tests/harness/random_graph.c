@@ -218,6 +218,22 @@ static bounded make_matmul(const maker *m, bounded x, int32_t dim) {
     return (bounded){plait_build_matmul(m->graph, a, b.value), x.bound * b.bound * largest(depth)};
 }
 
+/* As PyTorch has it: flattened, multiplied, given a bias, and shaped back. */
+static bounded make_linear(const maker *m, bounded x, int32_t dim) {
+    plait_sizes *sizes = m->graph->sizes;
+    plait_shape shape = x.value->shape;
+    plait_size depth = plait_size_product(sizes, shape.at + dim, shape.dims - dim);
+    plait_shape flat = {2, {plait_size_product(sizes, shape.at, dim), depth}};
+    shape.at[dim] = random_size(m);
+    shape.dims = dim + 1;
+    plait_value a = test_reshape(m->c, as_float(m, x.value), flat);
+    plait_value weight = new_source(m, a->dtype, &(plait_shape){2, {depth, shape.at[dim]}}).value;
+    plait_value bias = new_source(m, a->dtype, &(plait_shape){1, {shape.at[dim]}}).value;
+    plait_value result =
+        test_binary(m->c, PLAIT_FN_ADD, plait_build_matmul(m->graph, a, weight), bias);
+    return (bounded){test_reshape(m->c, result, shape), 3 + x.bound * 3 * largest(depth)};
+}
+
 static bounded make_conv(const maker *m, bounded x, int32_t dim) {
     plait_shape shape = x.value->shape;
     if (shape.dims < 3 || !plait_size_is_const(shape.at[1]) || shape.at[1]->constant == 0)
@@ -247,27 +263,30 @@ static bool is_modest(const maker *m, bounded made) {
            largest(plait_shape_count(m->graph->sizes, &made.value->shape)) <= MOST_ELEMENTS;
 }
 
+static bounded first_source(const maker *m) {
+    plait_shape shape = {.dims = 1 + pick(m, 4)};
+    do {
+        for (int32_t d = 0; d < shape.dims; d++)
+            shape.at[d] = random_size(m);
+    } while (largest(plait_shape_count(m->graph->sizes, &shape)) > MOST_ELEMENTS);
+    return new_source(m, PLAIT_F32, &shape);
+}
+
 void test_make_random_graph(test_case *c) {
     static bounded (*const makers[])(const maker *, bounded, int32_t) = {
         make_map,     make_map,   make_map,    make_cast,   make_reshape,
         make_permute, make_slice, make_pad,    make_concat, make_gather,
-        make_fold,    make_fold,  make_matmul, make_matmul, make_conv};
+        make_fold,    make_fold,  make_matmul, make_linear, make_conv};
     maker m = {.c = c, .graph = c->graph};
+    m.values[0] = first_source(&m);
+    m.count = 1;
     for (int32_t wanted = 4 + pick(&m, MOST_VALUES - 4), tries = 0; m.count < wanted && tries < 200;
          tries++) {
-        bounded made;
-        if (m.count == 0) {
-            plait_shape shape = {.dims = 1 + pick(&m, 4)};
-            for (int32_t d = 0; d < shape.dims; d++)
-                shape.at[d] = random_size(&m);
-            made = new_source(&m, PLAIT_F32, &shape);
-        } else {
-            bounded x = m.values[m.count - 1 - (pick(&m, 5) ? 0 : pick(&m, m.count))];
-            int32_t dim = pick(&m, x.value->shape.dims);
-            made = makers[pick(&m, PLAIT_COUNT_OF(makers))](&m, x, dim);
-        }
+        bounded x = m.values[m.count - 1 - (pick(&m, 5) ? 0 : pick(&m, m.count))];
+        int32_t dim = pick(&m, x.value->shape.dims);
+        bounded made = makers[pick(&m, PLAIT_COUNT_OF(makers))](&m, x, dim);
         assert_ok(plait_graph_status(m.graph, &c->error), &c->error);
-        if (is_modest(&m, made))
+        if (made.value && is_modest(&m, made))
             m.values[m.count++] = made;
     }
     for (int32_t i = 0; i < m.count; i++) {

@@ -25,7 +25,7 @@ test_array test_array_make(plait_arena *arena, const plait_shape *shape, const i
 }
 
 void test_unravel(const int64_t *shape, int32_t dims, int64_t flat, int64_t *index) {
-    for (int32_t d = dims - 1; d >= 0; d--) {
+    for (int32_t d = dims - 1; d >= 0 && shape[d] > 0; d--) {
         index[d] = flat % shape[d];
         flat /= shape[d];
     }
@@ -75,15 +75,16 @@ static double read(const site *s, int32_t i, const int64_t *index) {
 static double fold(const site *s, int64_t *at) {
     const plait_attrs *attrs = &s->node->attrs;
     const test_array *x = operand(s, 0);
-    int64_t extents[PLAIT_MAX_DIMS], offsets[PLAIT_MAX_DIMS], index[PLAIT_MAX_DIMS], count = 1;
+    int64_t extents[PLAIT_MAX_DIMS], offsets[PLAIT_MAX_DIMS] = {0}, index[PLAIT_MAX_DIMS] = {0},
+                                     count = 1;
     for (int32_t d = 0; d < x->dims; d++) {
         bool scanned = s->node->op == PLAIT_OP_SCAN && d == attrs->dim;
         count *= extents[d] = scanned ? at[d] + 1 : attrs->reduced >> d & 1 ? x->shape[d] : 1;
         at[d] *= !scanned;
     }
-    double total = attrs->function == PLAIT_FN_MAX   ? -INFINITY
-                   : attrs->function == PLAIT_FN_MIN ? INFINITY
-                                                     : attrs->function == PLAIT_FN_MUL;
+    static const double identities[PLAIT_FN_COUNT] = {
+        [PLAIT_FN_MUL] = 1, [PLAIT_FN_MAX] = -INFINITY, [PLAIT_FN_MIN] = INFINITY};
+    double total = identities[attrs->function];
     for (int64_t i = 0; i < count; i++) {
         test_unravel(extents, x->dims, i, offsets);
         for (int32_t d = 0; d < x->dims; d++)
@@ -143,7 +144,7 @@ static double attend(const site *s, const int64_t *at) {
 }
 
 static double gather(const site *s, const int64_t *at) {
-    int64_t index[PLAIT_MAX_DIMS];
+    int64_t index[PLAIT_MAX_DIMS] = {0};
     for (int32_t d = 0, next = 1; d < operand(s, 0)->dims; d++) {
         int32_t from = s->node->attrs.order[d];
         index[d] = from >= 0 ? at[from] : (int64_t)read(s, next++, at);

@@ -24,7 +24,7 @@ static built build(test_fixture *fixture, const char *source, const char *compil
     built result = {0};
     plait_toolchain toolchain = {test_path(fixture, "a cache; with $odd 'name"), compiler, 2};
     result.status = plait_library_build(&library, &toolchain, &result.compiled, &fixture->error);
-    result.path = result.status == PLAIT_OK ? library.objects[0].path : NULL;
+    result.path = result.status == PLAIT_OK ? library.objects[0].path : "";
     return result;
 }
 

@@ -91,6 +91,18 @@ static void data_split_needs_no_collective_at_any_batch(void **state) {
     plait_plan_destroy(plan);
 }
 
+static void a_batch_that_is_not_outermost_passes_through_a_linear_layer(void **state) {
+    static const int32_t swap[] = {1, 0, 2};
+    test_case c = start(state, 2, PLAIT_STRATEGY_DATA);
+    plait_value sequence_first = plait_build_permute(c.graph, INPUT(&c, S0, S1, 8), swap);
+    test_output(&c, plait_build_permute(c.graph, linear(&c, sequence_first, 24), swap));
+    plait_plan *plan = test_plan(&c);
+    assert_int_equal(count_steps(&plan->programs[0], PLAIT_STEP_ALL_GATHER), 0);
+    assert_int_equal(plan->programs[1].main.output_count, 1);
+    test_compare(&c, plan);
+    plait_plan_destroy(plan);
+}
+
 static void a_last_matmul_does_not_block_the_hidden_axis(void **state) {
     test_case c = start(state, 2, PLAIT_STRATEGY_TENSOR);
     plait_value hidden = linear(&c, INPUT(&c, S0, S1, 40), 331);
@@ -176,6 +188,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(tensor_split_finds_the_two_allreduce_block),
         TEST_WITH_FIXTURE(data_split_needs_no_collective_at_any_batch),
+        TEST_WITH_FIXTURE(a_batch_that_is_not_outermost_passes_through_a_linear_layer),
         TEST_WITH_FIXTURE(a_last_matmul_does_not_block_the_hidden_axis),
         TEST_WITH_FIXTURE(statistics_over_a_split_batch_are_the_whole_batchs),
         TEST_WITH_FIXTURE(a_partial_sum_is_reduced_before_what_is_not_linear),

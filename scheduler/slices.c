@@ -30,7 +30,7 @@ static plait_value narrow_slice(void *context, plait_graph *graph, plait_value o
                         (plait_range){dim, old->attrs.start, old->shape.at[dim]});
 }
 
-plait_graph *plait_simplify(const plait_graph *graph, plait_arena *arena) {
+plait_graph *plait_part_slices(const plait_graph *graph, plait_arena *arena) {
     const plait_users *users = plait_graph_find_users(graph, arena);
     bool *may_cut = PLAIT_NEW(arena, bool, graph->node_count);
     for (int32_t id = 0; id < graph->node_count; id++)
