@@ -2,7 +2,5 @@ add_library(plait_test_support STATIC support.c)
 target_link_libraries(plait_test_support PUBLIC plait_graph PkgConfig::CMOCKA)
 
 foreach(folder harness graph kernels scheduler comm executor launch)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
