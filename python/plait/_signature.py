@@ -8,7 +8,7 @@ import operator
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from plait._native import Error
 
@@ -115,6 +115,5 @@ def _container_maker(tree: Tree) -> Any:
         return record
 
     if tree["kind"] == "namedtuple":
-        result_class: Any = namedtuple("Result", tree["keys"], rename=True)
-        return result_class._make
+        return cast(Any, namedtuple)("Result", tree["keys"], rename=True)._make
     return {"tuple": tuple, "list": list, "dict": make_dict, "record": make_record}[tree["kind"]]
