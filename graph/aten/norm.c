@@ -78,9 +78,11 @@ static plait_value batch_norm_from_history(aten_lowering *l) {
     plait_value shift = aten_given(l, "bias")
                             ? aten_binary(l, PLAIT_FN_SUB, widened(l, "bias"), moved)
                             : aten_unary(l, PLAIT_FN_NEG, moved);
-    /* The statistics of the batch are empty. */
+    /* The statistics of the batch are empty, and the history stays as it was. */
     plait_shape empty = {1, {aten_const(l, 0)}};
     l->results[1] = l->results[2] = plait_build_broadcast(l->graph, aten_number(l, x, 0), &empty);
+    l->results[3] = widened(l, "running_mean");
+    l->results[4] = widened(l, "running_var");
     int32_t dims = aten_shape(l, x).dims;
     x = aten_binary(l, PLAIT_FN_MUL, x, aten_place(l, scale, 1, dims));
     return aten_binary(l, PLAIT_FN_ADD, x, aten_place(l, shift, 1, dims));

@@ -67,7 +67,9 @@ def test_on_two_ranks(name, model, strategy):
     assert len({rank["pid"] for rank in after}) == 2
     assert all(a["kernels_run"] > b["kernels_run"] for a, b in zip(after, before, strict=True))
     if strategy == "tensor":
-        weights = {key: weight.nbytes for key, weight in model.named_parameters()}
+        # A tied weight is held once for each use, since the uses need different layouts.
+        uses = model.named_parameters(remove_duplicate=False)
+        weights = {key: weight.nbytes for key, weight in uses}
         split = sum(size for key, size in weights.items() if ".layer." in key or ".h." in key)
         assert all(rank["bytes_sent"] > 0 for rank in after)
         assert all(rank["weight_bytes"] < sum(weights.values()) - 0.4 * split for rank in after)

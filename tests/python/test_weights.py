@@ -163,3 +163,15 @@ def test_copies_are_freed_with_their_weights(options):
     assert held_after_a_call() > alone
     del dropped
     assert held_after_a_call() == alone
+
+
+def test_copies_are_freed_with_their_graph():
+    def held():
+        gc.collect()
+        return plait.stats()["ranks"][0]["weight_bytes"]
+
+    model = mlp()
+    compiled(model)(torch.randn(4, 16))
+    with_graph = held()
+    torch._dynamo.reset()
+    assert held() < with_graph
