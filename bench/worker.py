@@ -18,7 +18,8 @@ FEWEST_CALLS = 3
 
 
 def arrays(result: Any) -> list[np.ndarray]:
-    return [np.asarray(leaf) for leaf in torch.utils._pytree.tree_leaves(result)]
+    """The tensors among a model's named outputs."""
+    return [value.numpy() for value in result.values()]
 
 
 def relative_error(result: Any, expected: list[np.ndarray]) -> float:
