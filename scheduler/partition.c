@@ -73,6 +73,17 @@ static plait_value take_operand(partition *p, plait_value node, int32_t operand)
                                   find_range(p, old, dim, p->split->cuts[node->id].axis));
 }
 
+/* Positions in operand 0 of `old`, as positions in this rank's part of it. */
+static plait_value count_from_part(const partition *p, plait_value old, plait_value positions) {
+    if (!positions)
+        return NULL;
+    int32_t dim = plait_split_operand_dim(p->split, old, 0);
+    plait_range range = find_range(p, old->args[0], dim, p->split->cuts[old->id].axis);
+    plait_value start = plait_build_size(p->graph, range.start);
+    return plait_build_binary(p->graph, PLAIT_FN_SUB, positions,
+                              plait_build_broadcast(p->graph, start, &positions->shape));
+}
+
 static void add_node(partition *p, plait_value old) {
     plait_graph *graph = p->graph;
     if (old->op == PLAIT_OP_SOURCE) {
@@ -89,6 +100,9 @@ static void add_node(partition *p, plait_value old) {
     int32_t dim = plait_split_result_dim(p->split, old);
     if (dim >= 0)
         node.shape.at[dim] = find_range(p, old, dim, axis).length;
+    int32_t positions = p->split->axes->factors[old->id].positions;
+    if (axis && dim < 0 && positions)
+        args[positions] = count_from_part(p, old, args[positions]);
     plait_value made = plait_graph_add(graph, &node);
     if (axis && dim < 0)
         made = plait_build_all_reduce(graph, p->split->axes->factors[old->id].combine, made);

@@ -60,6 +60,15 @@ void plait_factors_gather(plait_sizes *sizes, const plait_node *node, plait_fact
     for (int32_t d = 0; d < node->args[0]->shape.dims; d++)
         if (node->attrs.order[d] >= 0)
             factors->args[0][d] = factors->result[node->attrs.order[d]];
+    /* A part of a table gives zero for what it lacks, so the parts' results add up. */
+    if (node->arg_count > 2 || node->dtype == PLAIT_BOOL ||
+        plait_dtypes[node->dtype].compute != node->dtype)
+        return;
+    for (int32_t d = 0; d < node->args[0]->shape.dims; d++)
+        if (node->attrs.order[d] < 0)
+            factors->args[0][d] = INNER;
+    factors->combine = PLAIT_FN_ADD;
+    factors->positions = 1;
 }
 
 void plait_factors_reduce(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {

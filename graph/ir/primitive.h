@@ -25,6 +25,9 @@ typedef struct plait_factors {
     plait_factor_row result;
     plait_factor_row *args;
     plait_function combine;
+    /* An operand that holds positions along the factor that the result lacks, or 0 for none. A
+     * part counts them from its own start. */
+    int32_t positions;
 } plait_factors;
 
 typedef struct plait_primitive {

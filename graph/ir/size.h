@@ -101,7 +101,7 @@ double plait_size_estimate(plait_size size, const int64_t *symbols);
 /* A bit for each variable in `size`, by its index, which is below 64. */
 uint64_t plait_size_variables(plait_size size);
 
-/* Writes a C expression, with symbols as s0, s1, ... and variables as i0, i1, ... */
+/* Writes a C expression, with symbols as s0, s1, ... and variables as x0, x1, ... */
 void plait_size_print(plait_text *text, plait_size size);
 const char *plait_size_string(plait_arena *arena, plait_size size);
 

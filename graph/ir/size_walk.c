@@ -102,7 +102,7 @@ uint64_t plait_size_variables(plait_size size) {
 
 static void print_atom(plait_text *text, const plait_atom *atom) {
     if (is_leaf(atom)) {
-        plait_text_printf(text, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'i', atom->index);
+        plait_text_printf(text, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'x', atom->index);
         return;
     }
     plait_text_printf(text, "%s(",

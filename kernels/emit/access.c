@@ -27,9 +27,9 @@ static const char *look_up(plait_emitter *e, plait_variables set) {
             continue;
         int32_t value = plait_emit_value(e, source), lane = plait_nest_lane(e->nest, source->uses);
         if (lane != PLAIT_NO_VARIABLE) {
-            by_lane = plait_emit_format(e, "%sconst i64 i%d = v%d[i%d]; ", by_lane, v, value, lane);
+            by_lane = plait_emit_format(e, "%sconst i64 x%d = v%d[x%d]; ", by_lane, v, value, lane);
         } else {
-            plait_scope_line(plait_scope_find(e, source->uses), "const i64 i%d = v%d[0];", v,
+            plait_scope_line(plait_scope_find(e, source->uses), "const i64 x%d = v%d[0];", v,
                              value);
             e->looked_up |= plait_variable_bit(v);
         }
@@ -79,7 +79,7 @@ static const char *fill_by_lane(plait_emitter *e, plait_scope *scope, const plai
     const char *type = plait_dtypes[expr->dtype].short_name;
     int32_t lane = plait_nest_lane(e->nest, expr->uses), filled = ++e->value_count;
     plait_scope_line(scope, "%s lanes%d[LANES] = {0};", type, filled);
-    plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) { %sif (%s1) lanes%d[i%d] = %s; }",
+    plait_scope_line(scope, "for (i64 x%d = 0; x%d < %s; x%d++) { %sif (%s1) lanes%d[x%d] = %s; }",
                      lane, lane, scope->lanes, lane, setup, test, filled, lane, element);
     scope->cost += MEMORY_COST * e->nest->variables[lane].extent->constant;
     return plait_emit_format(e, "load_%s(lanes%d)", type, filled);
@@ -94,7 +94,7 @@ static void fetch_ahead(const plait_emitter *e, plait_scope *scope, int32_t buff
     if (plait_size_is_const(row) || !plait_size_uses(start, row))
         return;
     plait_size later = plait_size_affine(e->sizes, row, 1, e->fusion->isa->tile_rows);
-    plait_scope_line(scope, "__builtin_prefetch(&b%d[%s]);", buffer,
+    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s]);", buffer,
                      plait_emit_size(e, plait_size_substitute(e->sizes, start, &row, &later, 1)));
 }
 
@@ -103,7 +103,7 @@ static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *e
     guarding g = read_guards(e, scope, expr->guard);
     const char *setup = look_up(e, g.variables | plait_size_variables(expr->value));
     int32_t buffer = plait_emit_buffer(e, e->fusion->memories[expr->node->id].storage, expr->dtype);
-    const char *element = plait_emit_format(e, "b%d[%s]", buffer, plait_emit_size(e, expr->value));
+    const char *element = plait_emit_format(e, "m%d[%s]", buffer, plait_emit_size(e, expr->value));
     plait_size start = find_run_start(e, expr->value);
     const char *loaded;
     if (plait_nest_lane(e->nest, expr->uses) == PLAIT_NO_VARIABLE)
@@ -111,9 +111,9 @@ static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *e
     else if (!start || !g.is_run)
         return fill_by_lane(e, scope, expr, setup, g.all, element);
     else if (!g.narrowed && scope->lanes[0] == 'L')
-        loaded = plait_emit_format(e, "load_%s(&b%d[%s])", type, buffer, plait_emit_size(e, start));
+        loaded = plait_emit_format(e, "load_%s(&m%d[%s])", type, buffer, plait_emit_size(e, start));
     else
-        loaded = plait_emit_format(e, "load_lanes_%s(&b%d[%s], %s, %s)", type, buffer,
+        loaded = plait_emit_format(e, "load_lanes_%s(&m%d[%s], %s, %s)", type, buffer,
                                    plait_emit_size(e, start), g.first, g.end);
     if (start)
         fetch_ahead(e, scope, buffer, start);
@@ -150,14 +150,14 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
     scope->cost += MEMORY_COST;
     if (start) {
         fetch_ahead(e, scope, buffer, start);
-        plait_scope_line(scope, "store_%s(&b%d[%s], v%d, %s);", type, buffer,
+        plait_scope_line(scope, "store_%s(&m%d[%s], v%d, %s);", type, buffer,
                          plait_emit_size(e, start), value, scope->lanes);
     } else if (lane == PLAIT_NO_VARIABLE) {
-        plait_scope_line(scope, "store_first_%s(&b%d[%s], v%d);", type, buffer, address, value);
+        plait_scope_line(scope, "store_first_%s(&m%d[%s], v%d);", type, buffer, address, value);
     } else {
         plait_scope_line(scope, "%s lanes[LANES];", type);
         plait_scope_line(scope, "store_%s(lanes, v%d, LANES);", type, value);
-        plait_scope_line(scope, "for (i64 i%d = 0; i%d < %s; i%d++) b%d[%s] = lanes[i%d];", lane,
+        plait_scope_line(scope, "for (i64 x%d = 0; x%d < %s; x%d++) m%d[%s] = lanes[x%d];", lane,
                          lane, scope->lanes, lane, buffer, address, lane);
         scope->cost += MEMORY_COST * nest->variables[lane].extent->constant;
     }

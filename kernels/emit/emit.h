@@ -1,5 +1,6 @@
 /* Writes an arranged nest as C, on the types and functions of kernels/runtime/kernel.h.
  *
+ * Buffers are m0, m1, ..., loop variables x0, ... and values v1, ...: no type starts like those.
  * Nothing from the user's model but numbers reaches the text. Buffers and values are named in order
  * of use, and functions through the NAME macro, so equal kernels have equal text. */
 #ifndef PLAIT_KERNELS_EMIT_H

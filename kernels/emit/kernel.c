@@ -47,7 +47,7 @@ static void emit_shared_loops(plait_emitter *e, int32_t count) {
     for (int32_t i = count - 2; i >= 0; i--) {
         int32_t v = nest->loops.at[i];
         plait_size extent = nest->variables[v].extent;
-        plait_scope_line(run, "const i64 i%d = at / (%s)%s;", v, plait_emit_size(e, total),
+        plait_scope_line(run, "const i64 x%d = at / (%s)%s;", v, plait_emit_size(e, total),
                          i ? plait_emit_format(e, " %% (%s)", plait_emit_size(e, extent)) : "");
         total = plait_size_mul(e->sizes, total, extent);
         run->trips = plait_size_mul(e->sizes, run->trips, extent);
@@ -86,7 +86,7 @@ static void emit_finish(plait_emitter *e) {
     plait_scope_line(e->top, "const plait_tile tile = *given;");
     plait_scope_line(e->top, "const %s *const sums = tile.data;",
                      plait_dtypes[e->nest->anchor->dtype].short_name);
-    plait_scope_line(e->top, "const i64 i%d = tile.batch;", loops[0]);
+    plait_scope_line(e->top, "const i64 x%d = tile.batch;", loops[0]);
     e->scopes[loops[0]] = e->top;
     e->top->trips = e->nest->variables[loops[0]].extent;
     plait_scope *row = plait_scope_open_loop(e, e->top, loops[1]);
@@ -102,7 +102,7 @@ static void write_function(const plait_emitter *e, plait_text *text, const char 
     const char *statements = plait_text_string(&body->text);
     plait_text_printf(text, "%s {\n", header);
     for (int32_t i = 0; i < e->buffer_count; i++)
-        plait_text_printf(text, "    %s *const b%d = call->buffers[%d];\n",
+        plait_text_printf(text, "    %s *const m%d = call->buffers[%d];\n",
                           plait_dtypes[e->buffer_types[i]].short_name, i, i);
     for (int32_t i = 0; i < e->fusion->graph->symbol_count; i++)
         if (strstr(statements, plait_emit_format(e, "s%d", i)))

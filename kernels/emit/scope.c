@@ -77,7 +77,7 @@ void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *firs
         loop->extent->constant <= LONGEST_UNROLLED && scope->text.length < 4096)
         plait_scope_line(scope->parent, "UNROLL");
     plait_scope_close(e, scope,
-                      plait_emit_format(e, "for (i64 i%d = %s; i%d < %s; i%d++)", variable,
+                      plait_emit_format(e, "for (i64 x%d = %s; x%d < %s; x%d++)", variable,
                                         first ? first : "0", variable,
                                         end ? end : plait_emit_size(e, loop->extent), variable));
 }

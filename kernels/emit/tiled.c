@@ -13,7 +13,7 @@ static const plait_memory *operand_memory(const plait_emitter *e, int32_t operan
 static const char *operand_data(plait_emitter *e, int32_t operand) {
     const plait_memory *memory = operand_memory(e, operand);
     int32_t buffer = plait_emit_buffer(e, memory->storage, e->nest->anchor->dtype);
-    return plait_emit_format(e, "&b%d[%s]", buffer, plait_emit_size(e, memory->offset));
+    return plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, memory->offset));
 }
 
 static void set(const plait_emitter *e, plait_scope *scope, const char *field, plait_size value) {

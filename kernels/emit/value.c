@@ -131,7 +131,7 @@ static const char *spell(plait_emitter *e, plait_scope *scope, plait_expr *expr)
         return spell_constant(e, expr->dtype, expr->node->attrs.real, expr->node->attrs.integer);
     case PLAIT_EXPR_TILE:
         return plait_emit_format(
-            e, "load_%s(&sums[(i%d - tile.row) * tile.stride + i%d * LANES - tile.column])",
+            e, "load_%s(&sums[(x%d - tile.row) * tile.stride + x%d * LANES - tile.column])",
             type_of(expr), loops->at[1], loops->at[2]);
     case PLAIT_EXPR_MAP:
         return spell_map(e, scope, expr);

@@ -283,7 +283,7 @@ void test_make_random_graph(test_case *c) {
     for (int32_t wanted = 4 + pick(&m, MOST_VALUES - 4), tries = 0; m.count < wanted && tries < 200;
          tries++) {
         bounded x = m.values[m.count - 1 - (pick(&m, 5) ? 0 : pick(&m, m.count))];
-        int32_t dim = pick(&m, x.value->shape.dims);
+        int32_t dim = x.value ? pick(&m, x.value->shape.dims) : 0;
         bounded made = makers[pick(&m, PLAIT_COUNT_OF(makers))](&m, x, dim);
         assert_ok(plait_graph_status(m.graph, &c->error), &c->error);
         if (made.value && is_modest(&m, made))

@@ -103,6 +103,19 @@ static void a_batch_that_is_not_outermost_passes_through_a_linear_layer(void **s
     plait_plan_destroy(plan);
 }
 
+static void an_embedding_table_is_split_by_rows(void **state) {
+    test_case c = start(state, 3, PLAIT_STRATEGY_TENSOR);
+    plait_shape rows = SHAPE(&c, S0, S1, WIDTH);
+    plait_value ids = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_I64, SHAPE(&c, S0, S1, 1));
+    ids = plait_build_broadcast(c.graph, test_binary(&c, PLAIT_FN_MUL, ids, ids), &rows);
+    plait_value x = plait_build_gather(c.graph, WEIGHT(&c, 9, WIDTH), (int32_t[]){-1, 2}, &ids, 1);
+    test_output(&c, transformer_block(&c, x));
+    plait_plan *plan = test_plan(&c);
+    assert_int_equal(count_steps(&plan->programs[0], PLAIT_STEP_ALL_REDUCE), 3);
+    test_compare(&c, plan);
+    plait_plan_destroy(plan);
+}
+
 static void a_last_matmul_does_not_block_the_hidden_axis(void **state) {
     test_case c = start(state, 2, PLAIT_STRATEGY_TENSOR);
     plait_value hidden = linear(&c, INPUT(&c, S0, S1, 40), 331);
@@ -189,6 +202,7 @@ int main(void) {
         TEST_WITH_FIXTURE(tensor_split_finds_the_two_allreduce_block),
         TEST_WITH_FIXTURE(data_split_needs_no_collective_at_any_batch),
         TEST_WITH_FIXTURE(a_batch_that_is_not_outermost_passes_through_a_linear_layer),
+        TEST_WITH_FIXTURE(an_embedding_table_is_split_by_rows),
         TEST_WITH_FIXTURE(a_last_matmul_does_not_block_the_hidden_axis),
         TEST_WITH_FIXTURE(statistics_over_a_split_batch_are_the_whole_batchs),
         TEST_WITH_FIXTURE(a_partial_sum_is_reduced_before_what_is_not_linear),
