@@ -108,6 +108,10 @@ PLAIT_FALLIBLE plait_model_create(plait_runtime *runtime, const void *captured,
 /* Frees the model's plans, and the copies of weights that no other model uses, on every rank. */
 PLAIT_API void plait_model_destroy(plait_model *model);
 
+/* For a caller with guards of its own, when one fails: has the executors confirm that they will not
+ * run the model's plan. A later run of the model makes the plan valid again. */
+PLAIT_FALLIBLE plait_model_invalidate(plait_model *model, plait_error *error);
+
 typedef struct plait_tensor_info {
     const char *name;
     plait_dtype dtype;

@@ -260,6 +260,16 @@ static PyObject *signature(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return PyBytes_FromStringAndSize(info->signature, (Py_ssize_t)info->signature_bytes);
 }
 
+static PyObject *invalidate(PyObject *module, PyObject *args) {
+    plait_model *model;
+    if (!PyArg_ParseTuple(args, "O&", to_model, &model))
+        return NULL;
+    plait_error error;
+    plait_status status;
+    WITHOUT_GIL(status = plait_model_invalidate(model, &error));
+    return none_or_error(module, status, &error);
+}
+
 static PyObject *set_weight(PyObject *module, PyObject *args) {
     plait_model *model;
     int index;
@@ -327,6 +337,7 @@ static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS, NULL},
     {"load", load, METH_VARARGS, NULL},
     {"signature", signature, METH_O, NULL},
+    {"invalidate", invalidate, METH_VARARGS, NULL},
     {"set_weight", set_weight, METH_VARARGS, NULL},
     {"forget_weight", forget_weight, METH_VARARGS, NULL},
     {"shape_outputs", shape_outputs, METH_VARARGS, NULL},

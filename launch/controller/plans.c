@@ -68,6 +68,13 @@ static plait_status invalidate(plait_model *model, plait_deployment *deployment,
     return PLAIT_OK;
 }
 
+plait_status plait_model_invalidate(plait_model *model, plait_error *error) {
+    plait_runtime_lock(model->runtime);
+    plait_status status = model->current ? invalidate(model, model->current, error) : PLAIT_OK;
+    plait_runtime_unlock(model->runtime);
+    return status;
+}
+
 plait_status plait_plans_choose(plait_model *model, plait_error *error) {
     if (model->is_planned)
         return PLAIT_OK;

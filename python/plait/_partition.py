@@ -5,7 +5,6 @@ leave through: those cost nothing, and results then alias one another as they do
 """
 
 import operator
-import threading
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,25 +14,11 @@ import sympy
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from plait import _fx, _native, _tensors
+from plait import _fx, _native
 from plait._capture import Capture
 from plait._options import Settings
+from plait._segment import Segment
 from plait._sizes import InexpressibleError, SizeTable, expression, is_plain, symbol_range
-from plait._weights import WeightBinding
-
-
-class _Segment:
-    def __init__(self, captured: bytes, weight_count: int, settings: Settings) -> None:
-        self._model = _native.create(captured, settings)
-        self._weights = WeightBinding(self._model, weight_count)
-        self._lock = threading.Lock()  # Instances of one module class share this model.
-
-    def run(
-        self, inputs: list[torch.Tensor], scalars: list[int], weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        with self._lock:
-            self._weights.update(weights)
-            return _tensors.run(self._model, list(map(_tensors.describe, inputs)), scalars)
 
 
 class _Symbols:
@@ -178,7 +163,7 @@ class Partition:
             [self._read_symbol(symbol) for symbol in scalars],
             [self._copy(node) for node in weights],
         )
-        compiled = _Segment(capture.pack(), len(weights), self._settings)
+        compiled = Segment(capture.pack(), len(weights), self._settings)
 
         def run_segment(*given: Any) -> list[torch.Tensor]:
             return compiled.run(*given)

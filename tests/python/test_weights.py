@@ -150,6 +150,22 @@ def test_a_change_reaches_the_ranks_as_an_invalidation(tmp_path):
         assert invalidations() > 0
 
 
+def test_a_failed_guard_reaches_the_ranks_as_one_invalidation():
+    model = mlp()
+    fast = compiled(model, ranks=2, strategy="data")
+    fast(torch.randn(4, 16))
+    with growth("invalidations") as invalidations:
+        for rows in (6, 9, 4):
+            x = torch.randn(rows, 16)
+            assert_same(fast(x), model(x))
+            assert invalidations() == 1
+        # A batch of one is a capture of its own, after which the symbolic one is needed again.
+        for rows in (1, 5):
+            x = torch.randn(rows, 16)
+            assert_same(fast(x), model(x))
+            assert invalidations() == 2
+
+
 @placements
 def test_copies_are_freed_with_their_weights(options):
     def held_after_a_call():
