@@ -100,4 +100,5 @@ def _warn_once(node: Node) -> None:
     if name not in _warned:
         _warned.add(name)
         place = f" at {line}" if line else ""
-        warnings.warn(f"Plait lacks {name} as it is used{place}, so PyTorch runs it", stacklevel=1)
+        message = f"Plait lacks {name} as it is used{place}, so PyTorch runs it"
+        warnings.warn_explicit(message, UserWarning, "plait", 0)  # No frame here is the user's.

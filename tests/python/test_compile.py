@@ -1,8 +1,8 @@
 """The torch.compile backend on small models."""
 
 import copy
-import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -168,22 +168,17 @@ def test_a_forgotten_no_grad_needs_no_fallback():
 
 
 def test_threads_with_their_own_instances():
-    models, x, wrong = [mlp() for _ in range(3)], torch.randn(4, 16), []
+    models, x = [mlp() for _ in range(3)], torch.randn(4, 16)
     functions = [compiled(model) for model in models]
     expected = [function(x) for function in functions]
     assert_same(expected, [model(x) for model in models])
 
-    def call(function, result):
-        with torch.no_grad():
-            wrong.extend(1 for _ in range(50) if not torch.equal(function(x), result))
+    @torch.no_grad()
+    def is_steady(function, result):
+        return all(torch.equal(function(x), result) for _ in range(50))
 
-    pairs = zip(functions, expected, strict=True)
-    threads = [threading.Thread(target=call, args=pair) for pair in pairs]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert not wrong
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(is_steady, functions, expected))
 
 
 @pytest.mark.parametrize(

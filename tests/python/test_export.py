@@ -1,6 +1,7 @@
 """plait.export, and running the file from Python and from the command."""
 
 import collections
+import dataclasses
 import subprocess
 
 import numpy as np
@@ -92,6 +93,22 @@ def test_an_exported_program_with_derived_sizes(path):
     assert_same(loaded(x, y), model(x, y))
     with pytest.raises(plait.Error, match="input 'y' has size 10 in dimension 0, but must have 11"):
         loaded(x, y[:10])
+
+
+def test_an_integer_argument_and_a_dataclass_result(path):
+    @dataclasses.dataclass
+    class Result:
+        scaled: torch.Tensor
+        loss: torch.Tensor | None = None
+
+    torch.export.register_dataclass(Result)
+    model, x = Function(lambda x, n: Result(x * n)), torch.randn(4)
+    plait.export(model, (x, 3), path, dynamic_shapes=(None, Dim.DYNAMIC))
+    result = plait.load(path)(x, 5)
+    assert_same((result.scaled, result["scaled"], result[0]), (x * 5,) * 3)
+    assert result.loss is None
+    with pytest.raises(plait.Error, match="must be an integer"):
+        plait.load(path)(x, 0.5)
 
 
 def test_a_branch_on_sizes_is_guarded(path):

@@ -154,3 +154,10 @@ def test_batch_statistics_cover_the_whole_batch():
         return F.batch_norm(x, None, None, training=True)
 
     check(normalize, torch.randn(5, 3, 19), ranks=2, strategy="data")
+
+
+def test_one_kernel_with_many_operands():
+    def total(mask, index, *terms):
+        return torch.where(mask[index], sum(terms), 0)
+
+    check(total, torch.rand(19) < 0.5, torch.randint(19, (19,)), *torch.randn(12, 19))
