@@ -151,6 +151,7 @@ def test_a_change_reaches_the_ranks_as_an_invalidation(tmp_path):
 
 
 def test_a_failed_guard_reaches_the_ranks_as_one_invalidation():
+    gc.collect()  # Dynamo's frame numbers restart at a reset, so dead captures would count too.
     model = mlp()
     fast = compiled(model, ranks=2, strategy="data")
     fast(torch.randn(4, 16))
