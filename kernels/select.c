@@ -1,10 +1,14 @@
 #include "kernels/select.h"
 
 #include "graph/ir/build.h"
+#include "graph/ir/primitive.h"
 #include "graph/ir/rewrite.h"
+
+#include <math.h>
 
 typedef struct selector {
     plait_graph *graph;
+    const int64_t *symbols;
     int64_t panel;
 } selector;
 
@@ -35,6 +39,17 @@ static plait_value split_dim(const selector *s, plait_value x, int32_t dim, plai
     return plait_build_reshape(s->graph, x, &shape);
 }
 
+/* Splits a dimension into blocks of `length`, and fills up the last. */
+static plait_value split_into_blocks(const selector *s, plait_value x, int32_t dim, int64_t length,
+                                     plait_value fill) {
+    plait_sizes *sizes = s->graph->sizes;
+    plait_size blocks = plait_size_ceil_div(sizes, x->shape.at[dim], length);
+    plait_size spare =
+        plait_size_sub(sizes, plait_size_affine(sizes, blocks, length, 0), x->shape.at[dim]);
+    x = plait_build_pad(s->graph, x, dim, constant(s, 0), spare, fill);
+    return split_dim(s, x, dim, blocks, constant(s, length));
+}
+
 /* x in memory with its last dimension consecutive. What is repeated is stored only once. */
 static plait_value in_memory(const selector *s, plait_value x) {
     if (x && x->op == PLAIT_OP_BROADCAST)
@@ -47,14 +62,8 @@ static plait_value in_memory(const selector *s, plait_value x) {
 static plait_value pack(const selector *s, plait_value b, int32_t batch_dims) {
     if (!b)
         return NULL;
-    plait_sizes *sizes = s->graph->sizes;
     int32_t last = b->shape.dims - 1;
-    plait_size panels = plait_size_ceil_div(sizes, b->shape.at[last], s->panel);
-    plait_size spare =
-        plait_size_sub(sizes, plait_size_affine(sizes, panels, s->panel, 0), b->shape.at[last]);
-    b = plait_build_pad(s->graph, b, last, constant(s, 0), spare,
-                        plait_build_real(s->graph, b->dtype, 0));
-    b = split_dim(s, b, last, panels, constant(s, s->panel));
+    b = split_into_blocks(s, b, last, s->panel, plait_build_real(s->graph, b->dtype, 0));
     return plait_build_store(s->graph, move_dim(s, b, last, batch_dims), false);
 }
 
@@ -212,6 +221,53 @@ static plait_value attend(const selector *s, plait_node node) {
     return plait_graph_add(s->graph, &node);
 }
 
+/* How many steps of `dim`, the outermost that is reduced, to fold at a time; 0 for all at once.
+ * With few results, blocks give every thread some. Down long columns, they keep to a few rows of
+ * memory. */
+static int64_t find_fold_block(const selector *s, plait_value x, uint32_t reduced, int32_t dim) {
+    enum {
+        LARGE = 1 << 18,
+        FEW_RESULTS = 32,
+        BLOCK_ELEMENTS = 1 << 13,
+        LONG_ROW = 256,
+        BLOCK_ROWS = 16
+    };
+    double results = 1, inner = 1, steps = plait_size_estimate(x->shape.at[dim], s->symbols);
+    for (int32_t d = 0; d < x->shape.dims; d++) {
+        double extent = plait_size_estimate(x->shape.at[d], s->symbols);
+        results *= reduced >> d & 1 ? 1 : extent;
+        inner *= d > dim ? extent : 1;
+    }
+    if (plait_size_estimate(plait_shape_count(s->graph->sizes, &x->shape), s->symbols) < LARGE ||
+        x->shape.dims == PLAIT_MAX_DIMS)
+        return 0;
+    bool is_column = !(reduced >> (x->shape.dims - 1) & 1) && inner >= LONG_ROW;
+    if (is_column)
+        return steps >= 4 * BLOCK_ROWS ? BLOCK_ROWS : 0;
+    return results < FEW_RESULTS ? (int64_t)ceil(BLOCK_ELEMENTS / inner) : 0;
+}
+
+static plait_value fold(const selector *s, plait_function function, plait_value x,
+                        uint32_t reduced) {
+    plait_graph *graph = s->graph;
+    int32_t dim = 0;
+    while (dim < x->shape.dims && (!(reduced >> dim & 1) || plait_size_is(x->shape.at[dim], 1)))
+        dim++;
+    int64_t block = dim < x->shape.dims ? find_fold_block(s, x, reduced, dim) : 0;
+    plait_value whole = plait_build_reduce(graph, function, x, reduced);
+    /* Blocks of one step, with nothing else to fold, would be a copy. */
+    if (!whole || block == 0 || (block == 1 && reduced >> (dim + 1) == 0))
+        return whole;
+    plait_node identity = {.op = PLAIT_OP_CONSTANT,
+                           .dtype = x->dtype,
+                           .attrs = plait_fold_identity(function, x->dtype)};
+    x = split_into_blocks(s, x, dim, block, plait_graph_add(graph, &identity));
+    x = plait_build_store(
+        graph, plait_build_reduce(graph, function, x, reduced >> dim << (dim + 1)), true);
+    return plait_build_reshape(graph, plait_build_reduce(graph, function, x, 1U << dim),
+                               &whole->shape);
+}
+
 static plait_value select_node(void *context, plait_graph *graph, plait_value old,
                                const plait_value *made) {
     selector *s = context;
@@ -224,13 +280,15 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
         return convolve(s, &node);
     case PLAIT_OP_ATTENTION:
         return attend(s, node);
+    case PLAIT_OP_REDUCE:
+        return fold(s, node.attrs.function, node.args[0], node.attrs.reduced);
     default:
         return NULL;
     }
 }
 
 plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa,
-                                  plait_arena *arena) {
-    selector s = {.panel = (int64_t)isa->lanes * isa->tile_vectors};
+                                  const int64_t *symbols, plait_arena *arena) {
+    selector s = {.symbols = symbols, .panel = (int64_t)isa->lanes * isa->tile_vectors};
     return plait_graph_rewrite(graph, arena, select_node, &s);
 }

@@ -1,4 +1,4 @@
-/* Chooses how each matmul, convolution and attention is computed, and puts the layouts that this
+/* Chooses how each product and each large reduction is computed, and puts the layouts that this
  * needs into the graph, as ordinary primitives. Packing a weight is then just more arithmetic on
  * weights, which the scheduler does once. */
 #ifndef PLAIT_KERNELS_SELECT_H
@@ -12,6 +12,6 @@
  * - a convolution is float32, with channels last in operand 0 and in its result, and has operand 1
  *   as [group, panel, taps..., channel, column of the panel]. */
 plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa,
-                                  plait_arena *arena);
+                                  const int64_t *symbols, plait_arena *arena);
 
 #endif

@@ -38,7 +38,7 @@ static plait_status write_program(const plait_split *split, int32_t rank, draft 
 
     if (!plan->in_process)
         graph = plait_partition(split, rank, arena);
-    graph = plait_kernels_select(graph, &plait_isas[cpu->isa], arena);
+    graph = plait_kernels_select(graph, &plait_isas[cpu->isa], target.symbols, arena);
     plait_hoisted graphs = plait_hoist(graph, plan->in_process, arena);
     plait_status status = plait_assemble(&graphs, &target, arena, &plan->programs[rank], error);
 

@@ -1,5 +1,6 @@
 #include "graph/ir/rules.h"
 
+#include <math.h>
 #include <string.h>
 
 static plait_size cost_map(plait_sizes *sizes, const plait_node *node) {
@@ -93,6 +94,20 @@ plait_factors plait_node_factors(plait_arena *arena, plait_sizes *sizes, const p
 plait_size plait_node_cost(plait_sizes *sizes, const plait_node *node) {
     const plait_primitive *primitive = &plait_primitives[node->op];
     return primitive->cost ? primitive->cost(sizes, node) : plait_size_const(sizes, 0);
+}
+
+plait_attrs plait_fold_identity(plait_function function, plait_dtype dtype) {
+    const plait_dtype_traits *traits = &plait_dtypes[dtype];
+    bool is_least = function == PLAIT_FN_MAX, is_greatest = function == PLAIT_FN_MIN;
+    int64_t neutral = function == PLAIT_FN_MUL;
+    if (plait_dtype_is_float(dtype))
+        return (plait_attrs){.real = is_least      ? -HUGE_VAL
+                                     : is_greatest ? HUGE_VAL
+                                                   : (double)neutral};
+    int32_t bits = dtype == PLAIT_BOOL ? 1 : 8 * traits->bytes - traits->is_signed;
+    int64_t greatest = (int64_t)(UINT64_MAX >> (64 - bits)),
+            least = traits->is_signed ? -greatest - 1 : 0;
+    return (plait_attrs){.integer = is_least ? least : is_greatest ? greatest : neutral};
 }
 
 bool plait_reshape_next_run(plait_sizes *sizes, const plait_shape *from, const plait_shape *to,

@@ -52,6 +52,9 @@ static inline plait_family plait_node_family(const plait_node *node) {
 plait_factors plait_node_factors(plait_arena *arena, plait_sizes *sizes, const plait_node *node);
 plait_size plait_node_cost(plait_sizes *sizes, const plait_node *node);
 
+/* The constant that a fold under `function` starts from. */
+plait_attrs plait_fold_identity(plait_function function, plait_dtype dtype);
+
 /* A reshape as runs of dimensions that hold the same elements on both sides: dimensions from..
  * from_end - 1 of the operand become to..to_end - 1. Start with zeros, and call until false. */
 typedef struct plait_reshape_run {

@@ -98,6 +98,33 @@ static void fetch_ahead(const plait_emitter *e, plait_scope *scope, int32_t buff
                      plait_emit_size(e, plait_size_substitute(e->sizes, start, &row, &later, 1)));
 }
 
+/* C for a load as a row of a square that is read the other way, or NULL if it cannot be. */
+static const char *load_from_square(plait_emitter *e, const plait_expr *expr, const guarding *g,
+                                    const char *setup, int32_t buffer) {
+    const plait_nest *nest = e->nest;
+    if (!nest->has_squares || plait_dtypes[expr->dtype].bytes != 4)
+        return NULL;
+    int32_t row = nest->loops.at[nest->loops.count - 1], lane = plait_nest_lane(nest, expr->uses);
+    plait_size start = plait_size_sub(e->sizes, expr->value, nest->variables[row].size);
+    plait_variables others = plait_nest_size_uses(nest, start);
+    for (const plait_expr *guard = expr->guard; guard; guard = guard->guard)
+        others |= guard->uses;
+    if (others & plait_variable_bit(row))
+        return NULL;
+    plait_scope *scope = e->scopes[lane];
+    int32_t square = ++e->value_count;
+    plait_scope_line(scope, "vf32 square%d[LANES];", square);
+    plait_scope_line(scope,
+                     "for (i64 x%d = 0; x%d < LANES; x%d++) { %ssquare%d[x%d] = x%d < %s && %s1 ? "
+                     "load_lanes_32(&m%d[%s], 0, %s) : (vf32){0}; }",
+                     lane, lane, lane, setup, square, lane, lane, scope->lanes, g->all, buffer,
+                     plait_emit_size(e, start), plait_emit_size(e, nest->variables[row].limit));
+    plait_scope_line(scope, "transpose(square%d);", square);
+    scope->cost += 2 * MEMORY_COST * e->fusion->isa->lanes;
+    return plait_emit_format(e, "(v%s)square%d[x%d]", plait_dtypes[expr->dtype].short_name, square,
+                             row);
+}
+
 static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
     const char *type = plait_dtypes[expr->dtype].short_name;
     guarding g = read_guards(e, scope, expr->guard);
@@ -105,11 +132,14 @@ static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *e
     int32_t buffer = plait_emit_buffer(e, e->fusion->memories[expr->node->id].storage, expr->dtype);
     const char *element = plait_emit_format(e, "m%d[%s]", buffer, plait_emit_size(e, expr->value));
     plait_size start = find_run_start(e, expr->value);
+    bool varies = plait_nest_lane(e->nest, expr->uses) != PLAIT_NO_VARIABLE;
+    if (varies && (!start || !g.is_run)) {
+        const char *row = load_from_square(e, expr, &g, setup, buffer);
+        return row ? row : fill_by_lane(e, scope, expr, setup, g.all, element);
+    }
     const char *loaded;
-    if (plait_nest_lane(e->nest, expr->uses) == PLAIT_NO_VARIABLE)
+    if (!varies)
         loaded = plait_emit_format(e, "splat_%s(%s)", type, element);
-    else if (!start || !g.is_run)
-        return fill_by_lane(e, scope, expr, setup, g.all, element);
     else if (!g.narrowed && scope->lanes[0] == 'L')
         loaded = plait_emit_format(e, "load_%s(&m%d[%s])", type, buffer, plait_emit_size(e, start));
     else

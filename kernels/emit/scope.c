@@ -48,14 +48,11 @@ plait_scope *plait_scope_open_loop(plait_emitter *e, plait_scope *parent, int32_
     if (loop->lane == PLAIT_NO_VARIABLE)
         return scope;
     e->scopes[loop->lane] = scope;
-    int64_t lanes = e->fusion->isa->lanes;
+    plait_size limit = e->nest->variables[loop->lane].limit;
     scope->lanes = "LANES";
-    if (plait_size_affine(e->sizes, loop->extent, lanes, 0) != loop->elements) {
+    if (!plait_size_is(limit, e->fusion->isa->lanes)) {
         scope->lanes = plait_emit_format(e, "n%d", variable);
-        plait_size left = plait_size_sub(e->sizes, loop->elements,
-                                         plait_size_affine(e->sizes, loop->size, lanes, 0));
-        plait_scope_line(scope, "const i64 %s = min(LANES, %s);", scope->lanes,
-                         plait_emit_size(e, left));
+        plait_scope_line(scope, "const i64 %s = %s;", scope->lanes, plait_emit_size(e, limit));
     }
     return scope;
 }
@@ -76,10 +73,11 @@ void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *firs
     if (loop->fold && plait_size_is_const(loop->extent) &&
         loop->extent->constant <= LONGEST_UNROLLED && scope->text.length < 4096)
         plait_scope_line(scope->parent, "UNROLL");
-    plait_scope_close(e, scope,
-                      plait_emit_format(e, "for (i64 x%d = %s; x%d < %s; x%d++)", variable,
-                                        first ? first : "0", variable,
-                                        end ? end : plait_emit_size(e, loop->extent), variable));
+    plait_scope_close(
+        e, scope,
+        plait_emit_format(
+            e, "for (i64 x%d = %s; x%d < %s; x%d++)", variable, first ? first : "0", variable,
+            end ? end : plait_emit_size(e, loop->limit ? loop->limit : loop->extent), variable));
 }
 
 plait_scope *plait_scope_find(const plait_emitter *e, plait_variables set) {

@@ -39,22 +39,10 @@ const char *plait_emit_real(const plait_emitter *e, double real) {
 
 int32_t plait_emit_accumulator(plait_emitter *e, plait_scope *scope, plait_function function,
                                plait_dtype dtype) {
-    const plait_dtype_traits *traits = &plait_dtypes[dtype];
-    int64_t highest = dtype == PLAIT_BOOL
-                          ? 1
-                          : (int64_t)(UINT64_MAX >> (64 - 8 * traits->bytes + traits->is_signed));
-    int64_t integer = function == PLAIT_FN_MUL;
-    double real = (double)integer;
-    if (function == PLAIT_FN_MIN) {
-        real = INFINITY;
-        integer = highest;
-    } else if (function == PLAIT_FN_MAX) {
-        real = -INFINITY;
-        integer = traits->is_signed ? -highest - 1 : 0;
-    }
+    plait_attrs identity = plait_fold_identity(function, dtype);
     int32_t name = ++e->value_count;
-    plait_scope_line(scope, "v%s v%d = %s;", traits->short_name, name,
-                     spell_constant(e, dtype, real, integer));
+    plait_scope_line(scope, "v%s v%d = %s;", plait_dtypes[dtype].short_name, name,
+                     spell_constant(e, dtype, identity.real, identity.integer));
     return name;
 }
 

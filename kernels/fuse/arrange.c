@@ -151,23 +151,30 @@ static void merge_loops(const arrangement *a, plait_loops *loops) {
     plait_nest_find_uses(a->nest);
 }
 
-/* Splits a loop into vectors and lanes. A division by a multiple of the lanes loses the lane. */
-static void vectorize(const arrangement *a, int32_t number) {
+/* Makes a loop count blocks as long as a vector, and returns a new variable that counts inside one.
+ * A division by a multiple of the lanes loses that variable. */
+static int32_t split_loop(const arrangement *a, int32_t number) {
     plait_variable *loop = &a->nest->variables[number];
     int64_t lanes = a->fusion->isa->lanes;
-    plait_size old = loop->size;
-    loop->elements = loop->extent;
-    loop->extent = plait_size_ceil_div(a->sizes, loop->elements, lanes);
+    plait_size old = loop->size, elements = loop->extent;
+    loop->extent = plait_size_ceil_div(a->sizes, elements, lanes);
     loop->size = plait_size_variable(a->sizes, number, loop->extent);
-    int64_t used = plait_max(2, plait_min(lanes, loop->elements->high));
-    loop->lane = plait_nest_add_variable(a->fusion, a->nest, constant(a, used));
-    plait_variable *lane = &a->nest->variables[loop->lane];
-    lane->is_lane = true;
-    lane->fold = loop->fold;
-    plait_size split =
-        plait_size_add(a->sizes, plait_size_affine(a->sizes, loop->size, lanes, 0), lane->size);
+    int32_t added = plait_nest_add_variable(
+        a->fusion, a->nest, constant(a, plait_max(2, plait_min(lanes, elements->high))));
+    plait_variable *inner = &a->nest->variables[added];
+    plait_size first = plait_size_affine(a->sizes, loop->size, lanes, 0);
+    inner->fold = loop->fold;
+    inner->limit =
+        plait_size_min(a->sizes, constant(a, lanes), plait_size_sub(a->sizes, elements, first));
+    plait_size split = plait_size_add(a->sizes, first, inner->size);
     plait_nest_substitute(a->fusion, a->nest, &old, &split, plait_size_is_const(old) ? 0 : 1);
     plait_nest_find_uses(a->nest);
+    return added;
+}
+
+static void vectorize(const arrangement *a, int32_t number) {
+    int32_t lane = a->nest->variables[number].lane = split_loop(a, number);
+    a->nest->variables[lane].is_lane = true;
 }
 
 /* The loops become those that the hand-written nest hands over: batch, row and column. */
@@ -223,6 +230,31 @@ static bool has_short_inner_loop(const arrangement *a) {
                (double)lanes;
 }
 
+/* The place of the loop along which `load` is consecutive, if the innermost is not, or -1. */
+static int32_t find_loop_across(const arrangement *a, plait_size load) {
+    const plait_loops *loops = &a->nest->loops;
+    if (loops->count < 2 || loops->count == PLAIT_MAX_DIMS)
+        return -1;
+    double innermost = find_stride(a, load, loops->at[loops->count - 1]);
+    for (int32_t i = 0; i + 1 < loops->count && innermost > 1 && isfinite(innermost); i++)
+        if (find_stride(a, load, loops->at[i]) == 1 &&
+            plait_nest_count(a->fusion, a->nest, plait_variable_bit(loops->at[i])) >= 4)
+            return i;
+    return -1;
+}
+
+/* Reading along one loop and writing along another goes by squares, turned over in registers. */
+static void arrange_squares(const arrangement *a, int32_t across) {
+    plait_loops *loops = &a->nest->loops;
+    int32_t number = loops->at[across];
+    for (; across < loops->count - 2; across++)
+        loops->at[across] = loops->at[across + 1];
+    loops->at[across] = number;
+    int32_t inside = split_loop(a, number);
+    loops->at[loops->count++] = inside;
+    a->nest->has_squares = true;
+}
+
 /* Vectors run along a row, unless memory runs across the rows. */
 static void arrange_own_loops(const arrangement *a) {
     plait_nest *nest = a->nest;
@@ -240,7 +272,11 @@ static void arrange_own_loops(const arrangement *a) {
     plait_variables own = plait_loops_variables(loops);
     int32_t row_loops = __builtin_popcountll(nest->row & own);
     load = find_main_load(a, 0);
-    if (!nest->has_row && has_short_inner_loop(a)) {
+    bool is_short = !nest->has_row && has_short_inner_loop(a);
+    int32_t across = nest->has_row || is_short ? -1 : find_loop_across(a, load);
+    if (across >= 0)
+        arrange_squares(a, across);
+    if (is_short || across >= 0) {
         nest->has_row = true;
         nest->row = own & ~plait_variable_bit(loops->at[loops->count - 1]);
         vectorize(a, loops->at[loops->count - 2]);

@@ -65,11 +65,11 @@ typedef struct plait_expr {
 typedef struct plait_variable {
     plait_size size;
     plait_size extent;
-    plait_expr *fold;   /* whose loop it is, or NULL */
+    plait_size limit; /* where it stops short of its extent in the last block of a loop; or NULL */
+    plait_expr *fold; /* whose loop it is, or NULL */
     plait_expr *source; /* it is no loop, but the value of this index expression; or NULL */
     /* A vector loop counts vectors, and its `lane` variable counts inside one. */
     int32_t lane;
-    plait_size elements;
     bool is_lane;
 } plait_variable;
 
@@ -99,6 +99,8 @@ typedef struct plait_nest {
      * outer loops. */
     bool has_row;
     plait_variables row;
+    /* The innermost loop goes through the rows of a square, and the vector loop is around it. */
+    bool has_squares;
 
     plait_expr **exprs; /* users before their operands, mostly */
     int32_t expr_count;

@@ -85,7 +85,7 @@ INLINE vb8 lanes_between(i64 first, i64 end) {
 #define ZIP_HIGH(lane) (ZIP_LOW(lane) + LANES / 2)
 
 /* Swaps the rows and the lanes of a square. */
-INLINE void transpose(vf32 square[LANES]) {
+static __attribute__((noinline, unused)) void transpose(vf32 square[LANES]) {
     UNROLL for (int round = 1; round < LANES; round *= 2) {
         vf32 zipped[LANES];
         UNROLL for (i64 row = 0; row < LANES / 2; row++) {

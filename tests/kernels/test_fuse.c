@@ -69,6 +69,28 @@ static void equal_kernels_compile_once(void **state) {
     plait_plan_destroy(plan);
 }
 
+static void a_large_fold_goes_in_two_stages_at_any_size(void **state) {
+    static const int64_t sizes[][2] = {{700, 401}, {3, 2}, {16, 1}};
+    for (uint32_t reduced = 1; reduced <= 3; reduced += 2) {
+        test_case c = start(state);
+        c.tolerance = 0;
+        plait_value x = INPUT(&c, S0, S1);
+        test_output(&c, plait_build_reduce(c.graph, PLAIT_FN_ADD, x, reduced));
+        x = test_binary(&c, PLAIT_FN_SUB, plait_build_cast(c.graph, x, PLAIT_I32),
+                        plait_build_integer(c.graph, PLAIT_I32, 9));
+        test_output(&c, plait_build_reduce(c.graph, PLAIT_FN_MAX, x, reduced));
+        plait_plan *plan = NULL;
+        for (int32_t i = 0; i < PLAIT_COUNT_OF(sizes); i++) {
+            c.symbols[0] = sizes[i][0];
+            c.symbols[1] = sizes[i][1];
+            plan = plan ? plan : test_plan(&c);
+            assert_int_equal(plan->programs[0].main.step_count, 4);
+            test_compare(&c, plan);
+        }
+        plait_plan_destroy(plan);
+    }
+}
+
 static test_array *run(test_case *c, const test_array *sources, const char **failed) {
     plait_plan *plan = test_plan(c);
     test_array *outputs = test_simulate(plan, c->graph, sources, c->symbols, 2, c->arena, failed);
@@ -140,6 +162,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_residual_block_is_its_convolutions_and_one_change_of_layout),
         TEST_WITH_FIXTURE(a_product_that_meets_its_own_transpose_is_stored_first),
         TEST_WITH_FIXTURE(equal_kernels_compile_once),
+        TEST_WITH_FIXTURE(a_large_fold_goes_in_two_stages_at_any_size),
         TEST_WITH_FIXTURE(a_failed_check_names_its_value_and_reads_nothing_outside),
         TEST_WITH_FIXTURE(a_long_sum_stays_accurate),
         TEST_WITH_FIXTURE(float_functions_are_within_4_ulp_everywhere),
