@@ -69,10 +69,9 @@ def test_on_two_ranks(name, model, strategy):
     if strategy == "tensor":
         # A tied weight is held once for each use, since the uses need different layouts.
         uses = model.named_parameters(remove_duplicate=False)
-        weights = {key: weight.nbytes for key, weight in uses}
-        split = sum(size for key, size in weights.items() if ".layer." in key or ".h." in key)
+        half = sum(weight.nbytes for _, weight in uses) / 2
         assert all(rank["bytes_sent"] > 0 for rank in after)
-        assert all(rank["weight_bytes"] < sum(weights.values()) - 0.4 * split for rank in after)
+        assert all(0.95 * half < rank["weight_bytes"] < 1.05 * half for rank in after)
 
 
 def test_load(name, model, model_file):
