@@ -2,6 +2,7 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "graph/base/arena.h"
 #include "graph/base/dtype.h"
@@ -83,10 +84,20 @@ static plait_status make_private(plait_world *world, plait_error *error) {
     return PLAIT_OK;
 }
 
-plait_status plait_world_join(plait_world *world, plait_error *error) {
-    *world = (plait_world){.chunk_bytes = CHUNK_BYTES};
+/* These give way to the user's variables, and to mpirun's flags, which arrive as variables. */
+static void set_defaults(void) {
     /* A rank that spins starves its control thread, and any rank that shares its core. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
+    /* One host needs only shared memory. TCP would open ports, and warn of unusable interfaces. */
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+    const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    if (size && local_size && strcmp(size, local_size) == 0)
+        setenv("OMPI_MCA_btl", "self,vader", 0);
+}
+
+plait_status plait_world_join(plait_world *world, plait_error *error) {
+    *world = (plait_world){.chunk_bytes = CHUNK_BYTES};
+    set_defaults();
     int provided;
     LEAK_SANITIZER(disable);
     int code = MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);

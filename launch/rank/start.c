@@ -132,8 +132,8 @@ static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, pl
     PLAIT_TRY(start_controller(arena, rank_count, argv, &made, &watch->keeper, error));
     char folder[PATH_MAX] = "";
     (void)snprintf(folder, sizeof folder, "%s", made);
-    /* mpirun answers an exit status with two notices and a pause, but a quiet abort with neither.
-     */
+    /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
+     * neither. In Open MPI 5, only whoever runs mpirun can silence it. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
     plait_world world;
     PLAIT_TRY(plait_world_join(&world, error));

@@ -66,6 +66,30 @@ static void assert_succeeds(outcome result) {
     assert_int_equal(result.status, 0);
 }
 
+/* The user's own mpirun may add notices, each between two rules of dashes. */
+static const char *without_notices(test_fixture *f, const char *text) {
+    const char *kept = "";
+    bool in_notice = false;
+    while (*text) {
+        int length = (int)(strchrnul(text, '\n') - text);
+        length += text[length] == '\n';
+        if (strncmp(text, "--------", 8) == 0)
+            in_notice = !in_notice;
+        else if (!in_notice)
+            kept = plait_arena_printf(f->arena, "%s%.*s", kept, length, text);
+        text += length;
+    }
+    assert_false(in_notice);
+    return kept;
+}
+
+static void assert_one_line(test_fixture *f, const char *err, bool launched, const char *words) {
+    const char *own = launched ? without_notices(f, err) : err;
+    assert_says(own, "\n", 1);
+    if (strstr(own, "plait: ") != own || !strstr(own, words))
+        fail_msg("expected \"plait: \" and then \"%s\" in: %s", words, own);
+}
+
 static void assert_ranks_ended(const char *out) {
     for (; (out = strstr(out, ": pid ")); out++)
         test_assert_ends(strtol(out + strlen(": pid "), NULL, 10));
@@ -140,10 +164,7 @@ static void each_bad_input_gets_one_line(void **state) {
     for (int i = 0; i < PLAIT_COUNT_OF(cases); i++)
         for (int launched = 0; launched < 2; launched++) {
             outcome result = shell(f, "%s --strategy data %s", starts[launched], cases[i][0]);
-            assert_says(result.err, "\n", 1);
-            assert_memory_equal(result.err, "plait: ", strlen("plait: "));
-            if (!strstr(result.err, cases[i][1]))
-                fail_msg("expected \"%s\" in: %s", cases[i][1], result.err);
+            assert_one_line(f, result.err, launched, cases[i][1]);
             assert_in_range(result.status, 1, 2);
         }
 }
@@ -158,9 +179,21 @@ static void a_launcher_that_fails_gets_one_line(void **state) {
     };
     for (int i = 0; i < PLAIT_COUNT_OF(cases); i++) {
         outcome result = shell(f, "%s net.plait ids.npy", cases[i][0]);
-        assert_says(result.err, "\n", 1);
-        assert_says(result.err, cases[i][1], 1);
+        assert_one_line(f, result.err, strstr(cases[i][0], MPIRUN) != NULL, cases[i][1]);
         assert_int_equal(result.status, 1);
+    }
+}
+
+/* Open MPI names the transports that it starts, if asked to. */
+static void tcp_starts_only_if_the_user_asks_for_it(void **state) {
+    test_fixture *f = *state;
+    const char *const flags[] = {"", "--mca btl self,tcp"};
+    for (int asked = 0; asked < 2; asked++) {
+        outcome result = shell(
+            f, MPIRUN "-n 2 %s --mca btl_tcp_if_include lo --mca btl_base_verbose 10 plait topo",
+            flags[asked]);
+        assert_int_equal(result.status, 0);
+        assert_says(result.err, "initializing btl component tcp", asked ? 2 : 0);
     }
 }
 
@@ -224,6 +257,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_model_runs_on_its_own_ranks_and_on_the_launchers),
         TEST_WITH_FIXTURE(each_bad_input_gets_one_line),
         TEST_WITH_FIXTURE(a_launcher_that_fails_gets_one_line),
+        TEST_WITH_FIXTURE(tcp_starts_only_if_the_user_asks_for_it),
         TEST_WITH_FIXTURE(a_script_runs_once_and_gives_its_status),
         TEST_WITH_FIXTURE(a_script_has_the_launchers_ranks_and_its_children_do_not),
         TEST_WITH_FIXTURE(a_killed_script_ends_the_launchers_job),
