@@ -8,10 +8,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -43,7 +45,8 @@ typedef struct build {
 typedef struct job {
     const plait_unit *unit;
     const char *stem;   /* the path of its files, less the ending */
-    char *output, *log; /* no output unless the compiler was started */
+    const char *output; /* NULL unless the compiler was started */
+    int log;
     pid_t pid;
 } job;
 
@@ -110,8 +113,15 @@ static bool is_intact(const char *path) {
 }
 
 /* Whoever can write to the folder can have code run by its user. */
-static plait_status open_folder(const build *b, plait_error *error) {
-    PLAIT_TRY(plait_folder_make(b->folder, 0700, error));
+static plait_status open_folder(build *b, const char *path, plait_error *error) {
+    if (plait_folder_make(path, 0700, error) != PLAIT_OK)
+        return plait_fail(error, PLAIT_SYSTEM, "%s: set cache_dir to a folder that you can write",
+                          error->message);
+    /* A plan outlives a change of the working directory. */
+    char absolute[PATH_MAX];
+    if (!realpath(path, absolute))
+        return plait_fail(error, PLAIT_SYSTEM, "cannot open %s: %s", path, strerror(errno));
+    b->folder = plait_arena_printf(b->arena, "%s", absolute);
     struct stat about;
     if (stat(b->folder, &about) != 0 || about.st_uid != geteuid() || (about.st_mode & 022))
         return plait_fail(
@@ -138,40 +148,41 @@ static plait_status start_job(const build *b, job *work, plait_error *error) {
     const char *source = plait_arena_printf(b->arena, "%s.c", work->stem);
     plait_span text = {work->unit->source.data, work->unit->source.length};
     PLAIT_TRY(plait_file_write(source, &text, 1, error));
-    work->log = plait_arena_printf(b->arena, "%s.log.XXXXXX", work->stem);
-    int log = mkostemp(work->log, O_CLOEXEC);
-    if (log < 0)
-        return plait_fail(error, PLAIT_SYSTEM, "cannot write in %s: %s", b->folder,
-                          strerror(errno));
-    work->output = plait_arena_printf(b->arena, "%s.so", work->log);
-    command line = make_command(b, work->unit, (const char *[]){source, "-o", work->output, NULL});
+    uint64_t unique;
+    if (getentropy(&unique, sizeof unique) != 0)
+        return plait_fail(error, PLAIT_SYSTEM, "cannot name a file: %s", strerror(errno));
+    work->log = memfd_create("plait-compiler", MFD_CLOEXEC);
+    if (work->log < 0)
+        return plait_fail(error, PLAIT_SYSTEM, "cannot start the C compiler: %s", strerror(errno));
+    const char *output = plait_arena_printf(b->arena, "%s.%" PRIx64 ".part", work->stem, unique);
+    command line = make_command(b, work->unit, (const char *[]){source, "-o", output, NULL});
     PLAIT_PUSH(b->arena, line.words, line.count, NULL);
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, work->log, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, work->log, STDERR_FILENO);
     int failure =
         posix_spawnp(&work->pid, line.words[0], &actions, NULL, (char *const *)line.words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    close(log);
+    work->output = failure ? NULL : output;
     if (!failure)
         return PLAIT_OK;
-    unlink(work->log);
-    work->output = NULL;
+    close(work->log);
     return plait_fail(
         error, PLAIT_SYSTEM,
         "cannot run the C compiler '%s' (%s): install gcc or clang, or set the option compiler",
         line.words[0], strerror(failure));
 }
 
-static plait_status report_failure(const build *b, const job *work, plait_error *error) {
-    plait_span log;
-    PLAIT_TRY(plait_file_map(work->log, &log, error));
-    const char *text = plait_arena_printf(b->arena, "%.*s", (int)log.bytes, (const char *)log.data);
-    plait_file_unmap(log);
-    const char *cause = strstr(text, "error");
-    cause = cause ? cause : *text ? text : "it gave no reason";
+static plait_status report_failure(const build *b, const job *work, int status,
+                                   plait_error *error) {
+    char text[8192] = "";
+    const char *cause = pread(work->log, text, sizeof text - 1, 0) > 0 ? text : "it gave no reason";
+    if (WIFSIGNALED(status))
+        cause = strsignal(WTERMSIG(status));
+    else if (strstr(text, "error"))
+        cause = strstr(text, "error");
     return plait_fail(error, PLAIT_SYSTEM, "the C compiler '%s' failed on %s.c: %.*s",
                       b->toolchain->compiler, work->stem, (int)strcspn(cause, "\n"), cause);
 }
@@ -189,11 +200,11 @@ static plait_status finish_job(const build *b, const job *work, plait_error *err
         result =
             plait_file_write(plait_arena_printf(b->arena, "%s.so", work->stem), parts, 2, error);
     } else {
-        result = report_failure(b, work, error);
+        result = report_failure(b, work, status, error);
     }
     plait_file_unmap(parts[0]);
     unlink(work->output);
-    unlink(work->log);
+    close(work->log);
     return result;
 }
 
@@ -216,12 +227,10 @@ plait_status plait_library_build(plait_library *library, const plait_toolchain *
                                  bool *compiled, plait_error *error) {
     plait_arena *arena = library->arena;
     uint64_t runtime = hash_runtime();
-    /* A relative path that began with a dash would be taken for a flag. */
-    build b = {arena, library, toolchain,
-               plait_arena_printf(arena, "%s%s/kernels-%016" PRIx64,
-                                  toolchain->cache_dir[0] == '/' ? "" : "./", toolchain->cache_dir,
-                                  runtime)};
-    PLAIT_TRY(open_folder(&b, error));
+    build b = {.arena = arena, .library = library, .toolchain = toolchain};
+    PLAIT_TRY(open_folder(
+        &b, plait_arena_printf(arena, "%s/kernels-%016" PRIx64, toolchain->cache_dir, runtime),
+        error));
     library->objects = PLAIT_NEW(arena, plait_object, library->unit_count);
     job *jobs = PLAIT_NEW(arena, job, library->unit_count);
     int32_t count = 0;

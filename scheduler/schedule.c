@@ -18,12 +18,15 @@ static const plait_cpu *find_cpu(const plait_plan *plan, const plait_machine *ma
     return plan->in_process ? &machine->controller.cpu : &machine->ranks[rank].cpu;
 }
 
-/* At a size of 0 or 1, a dimension hides what it would cost at any other. */
-static const int64_t *find_typical_sizes(const plait_graph *graph, const int64_t *symbols,
-                                         plait_arena *arena) {
-    int64_t *typical = PLAIT_NEW(arena, int64_t, graph->symbol_count);
-    for (int32_t i = 0; i < graph->symbol_count; i++)
-        typical[i] = symbols[i] == 0 || symbols[i] == 1 ? 2 : symbols[i];
+/* A dimension of size 0 or 1, or a rank's share of that size, hides what it costs at any other. */
+static const int64_t *find_typical_sizes(const plait_split *split, plait_arena *arena) {
+    int32_t count = split->axes->graph->symbol_count;
+    int64_t *typical = PLAIT_NEW(arena, int64_t, count),
+            least = 2 * plait_max(1, split->rank_count);
+    for (int32_t i = 0; i < count; i++) {
+        int64_t given = split->request->symbols[i];
+        typical[i] = given >= 0 && given < least ? least : given;
+    }
     return typical;
 }
 
@@ -33,8 +36,8 @@ static plait_status write_program(const plait_split *split, int32_t rank, draft 
     plait_arena *arena = plait_arena_create();
     const plait_cpu *cpu = find_cpu(plan, split->request->machine, rank);
     const plait_graph *graph = split->axes->graph;
-    plait_target target = {cpu, find_typical_sizes(graph, split->request->symbols, arena),
-                           split->rank_count, &written->libraries[cpu->isa]};
+    plait_target target = {cpu, find_typical_sizes(split, arena), split->rank_count,
+                           &written->libraries[cpu->isa]};
 
     if (!plan->in_process)
         graph = plait_partition(split, rank, arena);

@@ -12,7 +12,7 @@ static void print_number(plait_text *text, const char *name, int64_t value) {
 static void print_sizes(plait_text *text, const char *name, const plait_size *list, int32_t count) {
     for (int32_t i = 0; i < count && list[i]; i++) {
         plait_text_printf(text, i ? "," : " %s=", name);
-        plait_size_print(text, list[i]);
+        plait_text_printf(text, "%s", plait_size_string(text->arena, list[i]));
     }
 }
 

@@ -45,10 +45,8 @@ plait_size plait_port_bytes(plait_sizes *sizes, const plait_port *port) {
 const char *plait_shape_string(plait_arena *arena, const plait_shape *shape) {
     plait_text text = {.arena = arena};
     plait_text_printf(&text, "[");
-    for (int32_t d = 0; d < shape->dims; d++) {
-        plait_text_printf(&text, "%s", d ? ", " : "");
-        plait_size_print(&text, shape->at[d]);
-    }
+    for (int32_t d = 0; d < shape->dims; d++)
+        plait_text_printf(&text, "%s%s", d ? ", " : "", plait_size_string(arena, shape->at[d]));
     plait_text_printf(&text, "]");
     return plait_text_string(&text);
 }

@@ -101,8 +101,16 @@ double plait_size_estimate(plait_size size, const int64_t *symbols);
 /* A bit for each variable in `size`, by its index, which is below 64. */
 uint64_t plait_size_variables(plait_size size);
 
-/* Writes a C expression, with symbols as s0, s1, ... and variables as x0, x1, ... */
-void plait_size_print(plait_text *text, plait_size size);
+/* A C expression, with symbols as s0, s1, ... and variables as x0, x1, ... */
 const char *plait_size_string(plait_arena *arena, plait_size size);
+
+/* Gives the text for each quotient, minimum and maximum, so that one can be computed once. */
+typedef struct plait_namer {
+    const char *(*name)(const struct plait_namer *namer, const plait_atom *atom);
+    void *context;
+} plait_namer;
+
+const char *plait_size_spell(plait_arena *arena, plait_size size, const plait_namer *namer);
+const char *plait_atom_string(plait_arena *arena, const plait_atom *atom, const plait_namer *namer);
 
 #endif

@@ -112,8 +112,12 @@ plait_size plait_size_div(plait_sizes *sizes, plait_size a, plait_size b) {
     plait_size known = *plait_table_slot(&sizes->quotients, key, sizeof key);
     if (known)
         return known;
-    plait_size quotient = divide_long(sizes, &a, b);
-    quotient = plait_size_add(sizes, quotient, divide_rest(sizes, a, b));
+    plait_size rest = a, quotient = divide_long(sizes, &rest, b);
+    /* Dividing by a sum can leave more than it took, and is then no help. */
+    if (b->term_count + (b->constant != 0) > 1 && rest->term_count >= a->term_count)
+        quotient = divide_rest(sizes, a, b);
+    else
+        quotient = plait_size_add(sizes, quotient, divide_rest(sizes, rest, b));
     *plait_table_slot(&sizes->quotients, key, sizeof key) = (void *)quotient;
     return quotient;
 }

@@ -100,22 +100,21 @@ uint64_t plait_size_variables(plait_size size) {
     return found;
 }
 
-static void print_atom(plait_text *text, const plait_atom *atom) {
-    if (is_leaf(atom)) {
-        plait_text_printf(text, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'x', atom->index);
-        return;
-    }
-    plait_text_printf(text, "%s(",
-                      atom->kind == PLAIT_ATOM_MIN   ? "min"
-                      : atom->kind == PLAIT_ATOM_MAX ? "max"
-                                                     : "floor_div");
-    plait_size_print(text, atom->left);
-    plait_text_printf(text, ", ");
-    plait_size_print(text, atom->right);
-    plait_text_printf(text, ")");
+const char *plait_atom_string(plait_arena *arena, const plait_atom *atom,
+                              const plait_namer *namer) {
+    if (is_leaf(atom))
+        return plait_arena_printf(arena, "%c%d", atom->kind == PLAIT_ATOM_SYMBOL ? 's' : 'x',
+                                  atom->index);
+    const char *left = plait_size_spell(arena, atom->left, namer);
+    const char *right = plait_size_spell(arena, atom->right, namer);
+    const char *function = atom->kind == PLAIT_ATOM_MIN   ? "min"
+                           : atom->kind == PLAIT_ATOM_MAX ? "max"
+                                                          : "floor_div";
+    return plait_arena_printf(arena, "%s(%s, %s)", function, left, right);
 }
 
-static void print_term(plait_text *text, const plait_term *term, bool first) {
+static void print_term(plait_text *text, const plait_term *term, bool first,
+                       const plait_namer *namer) {
     bool negative = term->coefficient < 0;
     uint64_t magnitude = negative ? -(uint64_t)term->coefficient : (uint64_t)term->coefficient;
     if (negative || !first)
@@ -124,21 +123,22 @@ static void print_term(plait_text *text, const plait_term *term, bool first) {
         plait_text_printf(text, "%" PRIu64 "%s%s", magnitude, magnitude > INT64_MAX ? "u" : "",
                           term->atom_count ? "*" : "");
     for (int32_t i = 0; i < term->atom_count; i++) {
-        if (i > 0)
-            plait_text_printf(text, "*");
-        print_atom(text, term->atoms[i]);
+        const plait_atom *atom = term->atoms[i];
+        plait_text_printf(text, "%s%s", i ? "*" : "",
+                          namer && !is_leaf(atom) ? namer->name(namer, atom)
+                                                  : plait_atom_string(text->arena, atom, NULL));
     }
 }
 
-void plait_size_print(plait_text *text, plait_size size) {
+const char *plait_size_spell(plait_arena *arena, plait_size size, const plait_namer *namer) {
+    plait_text text = {.arena = arena};
     for (int32_t i = 0; i < size->term_count; i++)
-        print_term(text, &size->terms[i], i == 0);
+        print_term(&text, &size->terms[i], i == 0, namer);
     if (size->constant != 0 || size->term_count == 0)
-        print_term(text, &(plait_term){size->constant, 0, NULL}, size->term_count == 0);
+        print_term(&text, &(plait_term){size->constant, 0, NULL}, size->term_count == 0, namer);
+    return plait_text_string(&text);
 }
 
 const char *plait_size_string(plait_arena *arena, plait_size size) {
-    plait_text text = {.arena = arena};
-    plait_size_print(&text, size);
-    return plait_text_string(&text);
+    return plait_size_spell(arena, size, NULL);
 }

@@ -37,7 +37,7 @@ static const char *look_up(plait_emitter *e, plait_variables set) {
     return by_lane;
 }
 
-static const char *test_inside(const plait_emitter *e, const plait_expr *guard) {
+static const char *test_inside(plait_emitter *e, const plait_expr *guard) {
     return plait_emit_format(e, "inside(%s, %s)", plait_emit_size(e, guard->value),
                              plait_emit_size(e, guard->extent));
 }
@@ -51,8 +51,7 @@ typedef struct guarding {
     plait_variables variables;
 } guarding;
 
-static guarding read_guards(const plait_emitter *e, const plait_scope *scope,
-                            const plait_expr *guard) {
+static guarding read_guards(plait_emitter *e, const plait_scope *scope, const plait_expr *guard) {
     guarding g = {.all = "", .uniform = "", .first = "0", .end = scope->lanes, .is_run = true};
     for (; guard; guard = guard->guard) {
         g.variables |= plait_size_variables(guard->value);
@@ -86,8 +85,7 @@ static const char *fill_by_lane(plait_emitter *e, plait_scope *scope, const plai
 }
 
 /* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
-static void fetch_ahead(const plait_emitter *e, plait_scope *scope, int32_t buffer,
-                        plait_size start) {
+static void fetch_ahead(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start) {
     if (!e->nest->anchor)
         return;
     plait_size row = e->nest->variables[e->nest->loops.at[1]].size;

@@ -33,6 +33,7 @@ typedef struct plait_emitter {
     plait_scope *top;
     plait_scope *scopes[PLAIT_MAX_VARIABLES]; /* where each variable is bound */
     plait_variables looked_up;                /* the data-dependent variables that are defined */
+    plait_table atoms; /* the names of the quotients, minima and maxima that are defined */
     int32_t value_count;
 } plait_emitter;
 
@@ -48,7 +49,8 @@ void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *firs
 /* The innermost scope that binds one of the variables. */
 plait_scope *plait_scope_find(const plait_emitter *e, plait_variables set);
 const char *plait_emit_format(const plait_emitter *e, const char *format, ...) PLAIT_PRINTF(2, 3);
-const char *plait_emit_size(const plait_emitter *e, plait_size size);
+/* May add statements to the scopes that are open. */
+const char *plait_emit_size(plait_emitter *e, plait_size size);
 /* The number of the kernel's buffer for a storage. */
 int32_t plait_emit_buffer(plait_emitter *e, int32_t storage, plait_dtype dtype);
 
@@ -66,6 +68,6 @@ const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *
 void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value);
 
 /* tiled.c: the statements that describe the anchor to its driver, and call it. */
-void plait_emit_driver_call(plait_emitter *e, plait_scope *scope);
+void plait_emit_driver_call(plait_emitter *e);
 
 #endif

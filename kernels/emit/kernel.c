@@ -120,7 +120,8 @@ static plait_value find_namesake(const plait_nest *nest) {
 
 plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
     plait_size zero = plait_size_const(fusion->sizes, 0);
-    plait_emitter e = {.fusion = fusion, .sizes = fusion->sizes, .nest = nest};
+    plait_emitter e = {
+        .fusion = fusion, .sizes = fusion->sizes, .nest = nest, .atoms.arena = fusion->arena};
     e.task = (plait_task){.node = find_namesake(nest),
                           .written = nest->target ? nest->target->storage : -1,
                           .cycles = zero,
@@ -133,7 +134,7 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
                        "static void NAME(finish)(const plait_call *call, const plait_tile *given)",
                        e.top);
         e.top = plait_scope_open(&e, NULL);
-        plait_emit_driver_call(&e, e.top);
+        plait_emit_driver_call(&e);
     } else {
         emit_plain(&e);
     }

@@ -9,8 +9,27 @@ const char *plait_emit_format(const plait_emitter *e, const char *format, ...) {
     return text;
 }
 
-const char *plait_emit_size(const plait_emitter *e, plait_size size) {
-    return plait_size_string(e->fusion->arena, size);
+/* What varies with the lane or with data is written out where it is used. */
+static const char *name_atom(const plait_namer *namer, const plait_atom *atom) {
+    plait_emitter *e = namer->context;
+    const void *key[] = {e->top, atom};
+    const char *name = *plait_table_slot(&e->atoms, key, sizeof key);
+    if (name)
+        return name;
+    const char *text = plait_atom_string(e->fusion->arena, atom, namer);
+    plait_variables set = plait_size_variables(atom->left) | plait_size_variables(atom->right);
+    for (int32_t v = 0; v < e->nest->variable_count; v++)
+        if ((set & plait_variable_bit(v)) &&
+            (e->nest->variables[v].is_lane || e->nest->variables[v].source))
+            return text;
+    name = plait_emit_format(e, "q%d", ++e->value_count);
+    plait_scope_line(plait_scope_find(e, set), "const i64 %s = %s;", name, text);
+    *plait_table_slot(&e->atoms, key, sizeof key) = (void *)name;
+    return name;
+}
+
+const char *plait_emit_size(plait_emitter *e, plait_size size) {
+    return plait_size_spell(e->fusion->arena, size, &(plait_namer){name_atom, e});
 }
 
 int32_t plait_emit_buffer(plait_emitter *e, int32_t storage, plait_dtype dtype) {

@@ -16,11 +16,11 @@ static const char *operand_data(plait_emitter *e, int32_t operand) {
     return plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, memory->offset));
 }
 
-static void set(const plait_emitter *e, plait_scope *scope, const char *field, plait_size value) {
+static void set(plait_emitter *e, plait_scope *scope, const char *field, plait_size value) {
     plait_scope_line(scope, "    .%s = %s,", field, plait_emit_size(e, value));
 }
 
-static void set_batch(const plait_emitter *e, plait_scope *scope, int32_t d, plait_size count,
+static void set_batch(plait_emitter *e, plait_scope *scope, int32_t d, plait_size count,
                       plait_size a_stride, plait_size b_stride) {
     plait_scope_line(scope, "    .batches[%d] = {%s, %s, %s},", d, plait_emit_size(e, count),
                      plait_emit_size(e, a_stride), plait_emit_size(e, b_stride));
@@ -138,12 +138,15 @@ static void describe_attention(plait_emitter *e, plait_scope *scope) {
         plait_size_affine(e->sizes, plait_size_add(e->sizes, tile, head), sizeof(float), 0);
 }
 
-void plait_emit_driver_call(plait_emitter *e, plait_scope *scope) {
+void plait_emit_driver_call(plait_emitter *e) {
+    /* A block of its own, so that what its sizes need is defined before it. */
+    plait_scope *scope = plait_scope_open(e, e->top);
     plait_value node = e->nest->anchor;
     (node->op == PLAIT_OP_ATTENTION ? describe_attention : describe_product)(e, scope);
     plait_scope_line(scope, "    .finish = NAME(finish),");
     plait_scope_line(scope, "};");
     plait_scope_line(scope, "((plait_driver *)call->driver)(call, &problem);");
+    plait_scope_close(e, scope, "");
 
     /* Two multiply-adds of vectors in a cycle, and a few elements of operand 1 fetched in one. */
     plait_size arithmetic = plait_size_ceil_div(e->sizes, plait_node_cost(e->sizes, node),

@@ -80,7 +80,8 @@ static bool is_computed_once(grouping *g, plait_expr *demand) {
         nest->row = set;
     }
     /* The margin lets padding through. */
-    return plait_nest_count(g->fusion, nest, enclosing_loops(nest, set)) <= 1.25 * elements;
+    return elements > 0 &&
+           plait_nest_count(g->fusion, nest, enclosing_loops(nest, set)) <= 1.25 * elements;
 }
 
 static bool has_room(const plait_nest *nest, plait_value node, int32_t demand_count) {

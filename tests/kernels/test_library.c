@@ -45,7 +45,7 @@ static void a_missing_or_failing_compiler_is_named_and_leaves_no_object(void **s
     assert_fails(build(fixture, "#error not today\n", "cc").status, &fixture->error, PLAIT_SYSTEM,
                  "not today");
     glob_t found;
-    assert_int_equal(glob(test_path(fixture, "*/*/*.[ls]o*"), 0, NULL, &found), GLOB_NOMATCH);
+    assert_int_equal(glob(test_path(fixture, "*/*/*.*[!ch]"), 0, NULL, &found), GLOB_NOMATCH);
     globfree(&found);
 }
 

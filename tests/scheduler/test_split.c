@@ -116,6 +116,19 @@ static void an_embedding_table_is_split_by_rows(void **state) {
     plait_plan_destroy(plan);
 }
 
+static void a_rank_whose_first_share_is_empty_gets_the_same_kernels(void **state) {
+    test_case c = start(state, 3, PLAIT_STRATEGY_DATA);
+    c.symbols[0] = 2;
+    plait_value x = test_layer_norm(&c, INPUT(&c, S0, 40));
+    x = plait_build_window(c.graph, x, 1, test_size(&c, 30), test_size(&c, 9), 1, 1);
+    test_output(&c, plait_build_reduce(c.graph, PLAIT_FN_MAX, x, 4));
+    plait_plan *plan = test_plan(&c);
+    for (int32_t r = 0; r < 3; r++)
+        assert_int_equal(plan->programs[r].main.step_count, 2);
+    test_compare(&c, plan);
+    plait_plan_destroy(plan);
+}
+
 static void a_last_matmul_does_not_block_the_hidden_axis(void **state) {
     test_case c = start(state, 2, PLAIT_STRATEGY_TENSOR);
     plait_value hidden = linear(&c, INPUT(&c, S0, S1, 40), 331);
@@ -203,6 +216,7 @@ int main(void) {
         TEST_WITH_FIXTURE(data_split_needs_no_collective_at_any_batch),
         TEST_WITH_FIXTURE(a_batch_that_is_not_outermost_passes_through_a_linear_layer),
         TEST_WITH_FIXTURE(an_embedding_table_is_split_by_rows),
+        TEST_WITH_FIXTURE(a_rank_whose_first_share_is_empty_gets_the_same_kernels),
         TEST_WITH_FIXTURE(a_last_matmul_does_not_block_the_hidden_axis),
         TEST_WITH_FIXTURE(statistics_over_a_split_batch_are_the_whole_batchs),
         TEST_WITH_FIXTURE(a_partial_sum_is_reduced_before_what_is_not_linear),
