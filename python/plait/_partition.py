@@ -57,7 +57,13 @@ def _find_segments(graph: Graph, symbols: _Symbols, strict: bool) -> dict[Node, 
 
 
 class Partition:
-    def __init__(self, module: GraphModule, weights: Collection[Node], settings: Settings) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        weights: Collection[Node],
+        settings: Settings,
+        is_whole_model: bool,
+    ) -> None:
         self._module = module
         self._weights = weights
         self._settings = settings
@@ -65,6 +71,7 @@ class Partition:
         strict = _native.option(settings, "strict") == "1"
         self._segment_of = _find_segments(module.graph, self._symbols, strict)
         self.fallbacks = [node for node, segment in self._segment_of.items() if segment < 0]
+        self._is_whole_model = is_whole_model and not self.fallbacks
         self._members: dict[int, list[Node]] = defaultdict(list)
         for node, segment in self._segment_of.items():
             if segment >= 0:
@@ -163,7 +170,7 @@ class Partition:
             [self._read_symbol(symbol) for symbol in scalars],
             [self._copy(node) for node in weights],
         )
-        compiled = Segment(capture.pack(), len(weights), self._settings)
+        compiled = Segment(capture.pack(), len(weights), self._settings, self._is_whole_model)
 
         def run_segment(*given: Any) -> list[torch.Tensor]:
             return compiled.run(*given)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Node
 
@@ -32,9 +33,10 @@ def backend(
     settings = to_settings(options or {})
     # Autograd will hold the parameters during each call, which would keep them from being marked.
     registry.watch([x for x in example_inputs if type(x) is torch.nn.Parameter and _is_dense(x)])
+    is_fullgraph = InstructionTranslator.current_tx().one_graph
     compiler = aot_autograd(
-        fw_compiler=functools.partial(_compile, settings, _forward_weights),
-        bw_compiler=functools.partial(_compile, settings, _constants),
+        fw_compiler=functools.partial(_compile, settings, _forward_weights, is_fullgraph),
+        bw_compiler=functools.partial(_compile, settings, _constants, False),
         decompositions=_decompositions(),
     )
     return compiler(module, example_inputs)
@@ -69,11 +71,12 @@ def _forward_weights(module: GraphModule) -> set[Node]:
 def _compile(
     settings: Settings,
     find_weights: Callable[[GraphModule], set[Node]],
+    is_whole_model: bool,
     module: GraphModule,
     _: Sequence[Any],
 ) -> Any:
     try:
-        partition = Partition(module, find_weights(module), settings)
+        partition = Partition(module, find_weights(module), settings, is_whole_model)
         forward = partition.rewrite().forward
     except Error as error:
         # Dynamo would bury an exception from here in one of its own.

@@ -10,6 +10,7 @@ from support import assert_same, captures, check, compiled, growth, kernels_run,
 from torch import nn
 
 import plait
+from plait import _segment
 
 
 def convnet():
@@ -192,3 +193,33 @@ def test_a_bad_option_is_named(options, words):
 def test_importing_plait_first_still_gives_the_backend():
     result = run_python("import plait, torch; print('plait' in torch.compiler.list_backends())")
     assert result.stdout == "True\n", result.stderr
+
+
+@pytest.mark.filterwarnings("ignore:Plait lacks")
+def test_a_forced_strategy_passes_over_segments_with_nothing_to_split():
+    model, x = mlp(), torch.randn(4, 16)
+
+    def broken(x):
+        x = x.sin()
+        torch._dynamo.graph_break()
+        return model(x).cummax(1).values.exp()
+
+    fast = torch.compile(broken, backend="plait", options={"ranks": 2, "strategy": "tensor"})
+    _segment._warn_once.cache_clear()
+    with pytest.warns(UserWarning, match="tensor cannot apply to a segment"):
+        assert_same(fast(x), broken(x))
+
+
+@pytest.mark.filterwarnings("ignore:strategy tensor")
+def test_gradients_under_a_forced_strategy():
+    model, x = mlp(), torch.randn(4, 16)
+    with torch.enable_grad():
+        expected = torch.autograd.grad(model(x).sum(), model.parameters())
+        result = compiled(model, ranks=2, strategy="tensor")(x)
+        assert len(plait.stats()["ranks"]) == 2
+        assert_same(torch.autograd.grad(result.sum(), model.parameters()), expected)
+
+
+def test_a_forced_strategy_must_apply_to_a_whole_model():
+    with pytest.raises(plait.Error, match="strategy tensor cannot apply"):
+        compiled(lambda x: x.sin(), ranks=2, strategy="tensor")(torch.randn(4, 16))
