@@ -31,14 +31,23 @@ static plait_status map_open_file(int file, const char *path, plait_span *conten
     return PLAIT_OK;
 }
 
-plait_status plait_file_map(const char *path, plait_span *contents, plait_error *error) {
+plait_status plait_file_map_and_hold(const char *path, plait_span *contents, int *file,
+                                     plait_error *error) {
     /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (*file < 0)
         return refused(error, "read", path, errno);
-    plait_status status = map_open_file(file, path, contents, error);
-    close(file);
+    plait_status status = map_open_file(*file, path, contents, error);
+    if (status != PLAIT_OK)
+        close(*file);
     return status;
+}
+
+plait_status plait_file_map(const char *path, plait_span *contents, plait_error *error) {
+    int file;
+    PLAIT_TRY(plait_file_map_and_hold(path, contents, &file, error));
+    close(file);
+    return PLAIT_OK;
 }
 
 void plait_file_unmap(plait_span contents) {

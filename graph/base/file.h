@@ -15,6 +15,9 @@ typedef struct plait_span {
 /* Maps a regular file to be read. `contents->data` is never NULL, even for an empty file. */
 PLAIT_MUST_CHECK plait_status plait_file_map(const char *path, plait_span *contents,
                                              plait_error *error);
+/* The same, and leaves it open as `file` for the caller to close, unless it fails. */
+PLAIT_MUST_CHECK plait_status plait_file_map_and_hold(const char *path, plait_span *contents,
+                                                      int *file, plait_error *error);
 /* Takes what plait_file_map gave, or a span of zeros. */
 void plait_file_unmap(plait_span contents);
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "graph/base/integer.h"
@@ -225,6 +227,7 @@ static void read_contents(plait_unpacker *in, plait_item root, size_t header_end
 static plait_status read_model(plait_arena *arena, plait_model_file *file, plait_error *error) {
     plait_span header;
     PLAIT_TRY(find_header(file->mapping, &header, error));
+    file->checksum = ((const preamble *)file->mapping.data)->header_checksum;
     plait_unpacker in;
     plait_item root = plait_unpack_start(&in, arena, header.data, header.bytes);
     read_contents(&in, root, sizeof(preamble) + header.bytes, file);
@@ -234,14 +237,45 @@ static plait_status read_model(plait_arena *arena, plait_model_file *file, plait
 plait_status plait_model_file_open(plait_arena *arena, const char *path, plait_model_file *file,
                                    plait_error *error) {
     *file = (plait_model_file){0};
-    PLAIT_TRY(plait_file_map(path, &file->mapping, error));
+    PLAIT_TRY(plait_file_map_and_hold(path, &file->mapping, &file->descriptor, error));
+    file->path = plait_arena_printf(arena, "%s", path);
+    struct stat about;
+    if (fstat(file->descriptor, &about) == 0)
+        file->modified = about.st_mtim;
     if (read_model(arena, file, error) == PLAIT_OK)
         return PLAIT_OK;
     plait_model_file_close(file);
     return plait_error_wrap(error, "%s", path);
 }
 
+static bool has_same_contents(const plait_model_file *file) {
+    plait_arena *arena = plait_arena_create();
+    plait_model_file again = {.mapping = file->mapping};
+    plait_error ignored;
+    bool same = read_model(arena, &again, &ignored) == PLAIT_OK && again.checksum == file->checksum;
+    plait_arena_destroy(arena);
+    return same;
+}
+
+plait_status plait_model_file_check(plait_model_file *file, plait_error *error) {
+    if (!file->mapping.data)
+        return PLAIT_OK;
+    struct stat about;
+    if (fstat(file->descriptor, &about) == 0 && (size_t)about.st_size == file->mapping.bytes) {
+        bool untouched = about.st_mtim.tv_sec == file->modified.tv_sec &&
+                         about.st_mtim.tv_nsec == file->modified.tv_nsec;
+        if (untouched || has_same_contents(file)) {
+            file->modified = about.st_mtim;
+            return PLAIT_OK;
+        }
+    }
+    return plait_fail(error, PLAIT_INVALID,
+                      "%s has been overwritten since it was loaded: load it again", file->path);
+}
+
 void plait_model_file_close(plait_model_file *file) {
+    if (file->mapping.data)
+        close(file->descriptor);
     plait_file_unmap(file->mapping);
     *file = (plait_model_file){0};
 }

@@ -2,6 +2,8 @@
 #ifndef PLAIT_GRAPH_MODEL_FILE_H
 #define PLAIT_GRAPH_MODEL_FILE_H
 
+#include <time.h>
+
 #include "graph/base/file.h"
 #include "graph/capture/capture.h"
 
@@ -11,6 +13,10 @@ typedef struct plait_model_file {
      * layouts, and point into a read-only mapping: state must be copied before it is changed. */
     const plait_tensor *tensors;
     plait_span mapping;
+    const char *path;
+    int descriptor;
+    uint64_t checksum;        /* of the header, which holds all the others */
+    struct timespec modified; /* as of the last verification */
 } plait_model_file;
 
 /* Writes the whole file or nothing. `tensors` are the sources that are not inputs, in order, laid
@@ -24,6 +30,10 @@ PLAIT_MUST_CHECK plait_status plait_model_file_write(const char *path, const voi
  * mapping. After a failure, whose message names the path, there is nothing to close. */
 PLAIT_MUST_CHECK plait_status plait_model_file_open(plait_arena *arena, const char *path,
                                                     plait_model_file *file, plait_error *error);
+/* A mapping follows its file, so a `cp` over that would change weights or take their pages away.
+ * Fails if the contents are no longer those that were opened. Costs one fstat while the file is
+ * untouched, and passes a zeroed file. */
+PLAIT_MUST_CHECK plait_status plait_model_file_check(plait_model_file *file, plait_error *error);
 /* Does nothing to a zeroed file. */
 void plait_model_file_close(plait_model_file *file);
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import os
 import subprocess
 
 import numpy as np
@@ -196,3 +197,24 @@ def test_a_wrong_input_under_mpirun_leaves_no_rank(exported, tmp_path):
     assert result.returncode != 0
     assert result.stderr.count("has size 15 in dimension 1, but must have 16") == 1
     assert subprocess.run(["pgrep", "-f", str(tmp_path)]).returncode == 1
+
+
+def test_a_file_that_changes_under_a_loaded_model(exported, path):
+    def export():
+        model = nn.Embedding(5000, 16)
+        plait.export(model, (ids,), path)
+        return model(ids), path.read_bytes()
+
+    ids = torch.tensor([1, 4999])
+    _, other = export()
+    expected, same = export()
+    loaded = plait.load(path)
+    for seconds, contents in enumerate((other, exported[1].read_bytes())):
+        path.write_bytes(contents)
+        os.utime(path, (seconds, seconds))  # The clock of a file system may not have moved.
+        with pytest.raises(plait.Error, match=r"model\.plait has been overwritten"):
+            loaded(ids)
+    path.write_bytes(same)
+    assert_same(loaded(ids), expected)
+    export()
+    assert_same(loaded(ids), expected)
