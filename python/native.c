@@ -26,6 +26,9 @@ static module_state *state_of(PyObject *module) {
 }
 
 static PyObject *raise_error(PyObject *module, const plait_error *error) {
+    /* Ctrl-C also ends the C compiler, and the interrupt is then the true cause. */
+    if (PyErr_CheckSignals() != 0)
+        return NULL;
     const module_state *state = state_of(module);
     PyErr_Format(error->status == PLAIT_RANK ? state->rank_error : state->error, "%s",
                  error->message);

@@ -218,3 +218,18 @@ def test_a_file_that_changes_under_a_loaded_model(exported, path):
     assert_same(loaded(ids), expected)
     export()
     assert_same(loaded(ids), expected)
+
+
+def test_ctrl_c_during_a_compile_is_an_interrupt(exported, tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text("#!/bin/sh\nkill -INT $PPID\nexit 1\n")
+    compiler.chmod(0o700)
+    result = run_python(f"""
+import numpy, plait, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    plait.load({str(exported[1])!r}, compiler={str(compiler)!r})(numpy.ones((2, 16), "float32"))
+except KeyboardInterrupt as interrupt:
+    print("interrupted after", interrupt.__context__)
+""")
+    assert result.stdout == "interrupted after None\n", result.stderr
