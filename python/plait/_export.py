@@ -36,8 +36,7 @@ def export_model(
     elif isinstance(model, torch.nn.Module):
         formals = inspect.signature(model.forward).parameters
         parameters = [name for name, p in formals.items() if p.kind == p.POSITIONAL_OR_KEYWORD]
-        args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
-        program = _trace(model, args, dict(kwargs), dynamic_shapes, parameters)
+        program = _trace(model, _positional(args), dict(kwargs), dynamic_shapes, parameters)
     else:
         raise Error(
             f"plait.export takes a Module or an ExportedProgram, not {type(model).__name__}"
@@ -47,6 +46,15 @@ def export_model(
         _Exporter(program.run_decompositions(table)).write(path, parameters)
     except InexpressibleError as error:
         raise Error(f"the model cannot be exported: {error}") from None
+
+
+def _positional(args: Any) -> tuple[Any, ...]:
+    if isinstance(args, torch.Tensor):
+        return (args,)
+    if not isinstance(args, (tuple, list)):
+        hint = ": pass named inputs as kwargs=" if isinstance(args, Mapping) else ""
+        raise Error(f"args must be a tuple or a tensor, not {type(args).__name__}{hint}")
+    return tuple(args)
 
 
 def _trace(

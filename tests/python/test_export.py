@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -233,3 +234,17 @@ except KeyboardInterrupt as interrupt:
     print("interrupted after", interrupt.__context__)
 """)
     assert result.stdout == "interrupted after None\n", result.stderr
+
+
+def test_mpirun_as_a_list_of_words(exported):
+    model, path = exported
+    loaded = plait.load(path, ranks=2, strategy="data", mpirun=["mpirun", "-x", "NOTE=it's a b"])
+    x = torch.randn(4, 16)
+    assert_same(loaded(x), model(x))
+    rank = plait.stats()["ranks"][1]["pid"]
+    assert b"NOTE=it's a b\0" in Path(f"/proc/{rank}/environ").read_bytes()
+
+
+def test_named_inputs_given_as_args(path):
+    with pytest.raises(plait.Error, match="not dict: pass named inputs as kwargs="):
+        plait.export(mlp(), {"input": torch.ones(2, 16)}, path)
