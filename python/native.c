@@ -2,7 +2,6 @@
  *
  * A tensor is the tuple (address, dtype, shape, strides), so neither PyTorch nor NumPy is linked.
  * Whatever may wait for the runtime lets go of the GIL. */
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "plait.h"
@@ -61,6 +60,21 @@ static int to_tensor(PyObject *object, void *target) {
             !read_integer(PyTuple_GetItem(strides, d), &tensor->strides[d]))
             return 0;
     return !PyErr_Occurred();
+}
+
+typedef struct byte_string {
+    const char *data;
+    size_t bytes;
+} byte_string;
+
+/* Not the format "y#", which fails on Python 3.11 and 3.12 if built with the headers of 3.13. */
+static int to_bytes(PyObject *object, void *target) {
+    char *data;
+    Py_ssize_t bytes;
+    if (PyBytes_AsStringAndSize(object, &data, &bytes) != 0)
+        return 0;
+    *(byte_string *)target = (byte_string){data, (size_t)bytes};
+    return 1;
 }
 
 static int read_setting(PyObject *object, void *target) {
@@ -196,16 +210,15 @@ static PyObject *stats(PyObject *module, PyObject *Py_UNUSED(args)) {
 }
 
 static PyObject *segment(PyObject *module, PyObject *args) {
-    const char *captured;
-    Py_ssize_t bytes;
+    byte_string captured;
     int strict;
-    if (!PyArg_ParseTuple(args, "y#p", &captured, &bytes, &strict))
+    if (!PyArg_ParseTuple(args, "O&p", to_bytes, &captured, &strict))
         return NULL;
     int32_t *segments, count;
     plait_error error;
     plait_status status;
-    WITHOUT_GIL(status = plait_captured_segment(captured, (size_t)bytes, strict, &segments, &count,
-                                                &error));
+    WITHOUT_GIL(status = plait_captured_segment(captured.data, captured.bytes, strict, &segments,
+                                                &count, &error));
     if (status != PLAIT_OK)
         return raise_error(module, &error);
     PyObject *result = TUPLE_OF(segments, count, from_int32);
@@ -215,28 +228,27 @@ static PyObject *segment(PyObject *module, PyObject *args) {
 
 static PyObject *save(PyObject *module, PyObject *args) {
     SCOPED_ARRAY(weights);
-    const char *captured, *path;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "y#O&y", &captured, &bytes, to_tensors, &weights, &path))
+    byte_string captured;
+    const char *path;
+    if (!PyArg_ParseTuple(args, "O&O&y", to_bytes, &captured, to_tensors, &weights, &path))
         return NULL;
     plait_error error;
     plait_status status;
-    WITHOUT_GIL(status = plait_captured_save(captured, (size_t)bytes, weights.items, weights.count,
-                                             path, &error));
+    WITHOUT_GIL(status = plait_captured_save(captured.data, captured.bytes, weights.items,
+                                             weights.count, path, &error));
     return none_or_error(module, status, &error);
 }
 
 static PyObject *create(PyObject *module, PyObject *args) {
     SCOPED_ARRAY(settings);
-    const char *captured;
-    Py_ssize_t bytes;
-    if (!PyArg_ParseTuple(args, "y#O&", &captured, &bytes, to_settings, &settings))
+    byte_string captured;
+    if (!PyArg_ParseTuple(args, "O&O&", to_bytes, &captured, to_settings, &settings))
         return NULL;
     plait_runtime *runtime = state_of(module)->runtime;
     plait_model *model;
     plait_error error;
     plait_status status;
-    WITHOUT_GIL(status = plait_model_create(runtime, captured, (size_t)bytes, settings.items,
+    WITHOUT_GIL(status = plait_model_create(runtime, captured.data, captured.bytes, settings.items,
                                             settings.count, &model, &error));
     return status == PLAIT_OK ? from_model(model) : raise_error(module, &error);
 }
