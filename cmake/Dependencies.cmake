@@ -4,7 +4,7 @@
 # Threads::Threads and, for the tests, PkgConfig::CMOCKA.
 #
 # Only generated objects link SLEEF and OpenBLAS, never Plait itself, so those are full paths:
-# PLAIT_SLEEF_LIBRARY, PLAIT_BLAS_LIBRARY and PLAIT_BLAS_INCLUDE_DIR.
+# PLAIT_SLEEF_LIBRARY, PLAIT_BLAS_ARCHIVE and PLAIT_BLAS_INCLUDE_DIR.
 
 set(missing_packages "")
 
@@ -51,11 +51,11 @@ find_library(PLAIT_SLEEF_LIBRARY sleef)
 plait_require(libsleef-dev PLAIT_SLEEF_LIBRARY)
 
 # The serial build, since a threaded one would start a pool of its own beside Plait's.
-find_library(PLAIT_BLAS_LIBRARY openblas NO_DEFAULT_PATH
+find_library(PLAIT_BLAS_ARCHIVE libopenblas.a NO_DEFAULT_PATH
              PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial)
 find_path(PLAIT_BLAS_INCLUDE_DIR cblas.h NO_DEFAULT_PATH
           PATHS /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial)
-plait_require(libopenblas-serial-dev PLAIT_BLAS_LIBRARY PLAIT_BLAS_INCLUDE_DIR)
+plait_require(libopenblas-serial-dev PLAIT_BLAS_ARCHIVE PLAIT_BLAS_INCLUDE_DIR)
 
 if(missing_packages)
   list(REMOVE_DUPLICATES missing_packages)

@@ -22,7 +22,7 @@ static void *acquire(plait_objects *objects, const plait_object *object, plait_e
             return known->handle;
         }
     }
-    /* Local, or the object's OpenBLAS would capture calls that PyTorch means for its own BLAS. */
+    /* Local, or the object's libraries would capture calls that PyTorch means for its own. */
     void *handle = dlopen(object->path, RTLD_NOW | RTLD_LOCAL);
     loaded_object *added = handle ? malloc(sizeof *added) : NULL;
     if (added) {

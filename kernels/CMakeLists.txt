@@ -11,9 +11,8 @@ add_custom_command(
 
 add_library(plait_kernels STATIC ${sources} runtime_files.c)
 target_link_libraries(plait_kernels PUBLIC plait_graph)
-cmake_path(GET PLAIT_BLAS_LIBRARY PARENT_PATH PLAIT_BLAS_DIR)
 cmake_path(GET PLAIT_SLEEF_LIBRARY PARENT_PATH PLAIT_SLEEF_DIR)
-foreach(name BLAS_LIBRARY BLAS_DIR BLAS_INCLUDE_DIR SLEEF_LIBRARY SLEEF_DIR)
+foreach(name BLAS_ARCHIVE BLAS_INCLUDE_DIR SLEEF_LIBRARY SLEEF_DIR)
   target_compile_definitions(plait_kernels PRIVATE PLAIT_${name}="${PLAIT_${name}}")
 endforeach()
 

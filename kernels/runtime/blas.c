@@ -1,7 +1,30 @@
 /* float64 matmul, on a single-threaded BLAS under Plait's own threads. Scratch holds one block. */
 #include <cblas.h>
+#include <pthread.h>
 
 #include "share.h"
+
+/* Debian's serial OpenBLAS has no lock on its table of work buffers, and may give two threads the
+ * same one. This object has a copy of its own, whose calls to the table the linker sends here. */
+static pthread_mutex_t buffer_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void *take_buffer(int place) __asm__("__real_blas_memory_alloc");
+void return_buffer(void *buffer) __asm__("__real_blas_memory_free");
+void *take_buffer_locked(int place) __asm__("__wrap_blas_memory_alloc");
+void return_buffer_locked(void *buffer) __asm__("__wrap_blas_memory_free");
+
+void *take_buffer_locked(int place) {
+    pthread_mutex_lock(&buffer_lock);
+    void *buffer = take_buffer(place);
+    pthread_mutex_unlock(&buffer_lock);
+    return buffer;
+}
+
+void return_buffer_locked(void *buffer) {
+    pthread_mutex_lock(&buffer_lock);
+    return_buffer(buffer);
+    pthread_mutex_unlock(&buffer_lock);
+}
 
 static void multiply_block(const plait_call *call, const plait_product *product, const double *a,
                            const double *b, const plait_tile *tile) {

@@ -161,3 +161,11 @@ def test_one_kernel_with_many_operands():
         return torch.where(mask[index], sum(terms), 0)
 
     check(total, torch.rand(19) < 0.5, torch.randint(19, (19,)), *torch.randn(12, 19))
+
+
+def test_float64_products_on_many_threads():
+    """Threads that got one BLAS buffer would spoil a product now and then."""
+    a, b = torch.randint(-9, 9, (2, 8192, 16, 16)).double()
+    product, expected = compiled(torch.bmm, threads=4), torch.bmm(a, b)
+    for _ in range(100):
+        assert torch.equal(product(a, b), expected)
