@@ -75,7 +75,7 @@ static command make_command(const build *b, const plait_unit *unit, const char *
     /* A hidden copy: a shared one would give way to the threaded BLAS of PyTorch or NumPy. */
     if (unit->uses_blas)
         add_words(b, &line,
-                  (const char *[]){"-I" PLAIT_BLAS_INCLUDE_DIR, PLAIT_BLAS_ARCHIVE,
+                  (const char *[]){"-I", PLAIT_BLAS_INCLUDE_DIR, PLAIT_BLAS_ARCHIVE,
                                    "-Wl,--exclude-libs,ALL",
                                    "-Wl,--wrap=blas_memory_alloc,--wrap=blas_memory_free", NULL});
     add_words(b, &line,
