@@ -199,23 +199,6 @@ int32_t plait_executable_find_stale(plait_executable *executable, const plait_we
     return count;
 }
 
-static plait_status make_stale_residents(plait_executable *executable, const plait_run *run,
-                                         plait_error *error) {
-    plait_arena *arena = plait_arena_create();
-    plait_status status = PLAIT_OK;
-    for (int32_t i = 0; status == PLAIT_OK && i < executable->program->recipe_count; i++) {
-        if (find_resident(executable, i, run->stamps))
-            continue;
-        const plait_recipe *recipe = &executable->program->recipes[i];
-        void **pieces = PLAIT_NEW(arena, void *, recipe->routine.input_count);
-        for (int32_t j = 0; j < recipe->routine.input_count; j++)
-            pieces[j] = run->weights[recipe->routine.inputs[j].port];
-        status = make_resident(executable, recipe, run->stamps, pieces, error);
-    }
-    plait_arena_destroy(arena);
-    return status;
-}
-
 static plait_status set_sizes(plait_executable *executable, const int64_t *symbols,
                               plait_error *error) {
     const plait_program *program = executable->program;
@@ -263,10 +246,6 @@ static plait_status run_main(plait_executable *executable, const plait_run *run,
                              plait_error *error) {
     PLAIT_TRY(set_sizes(executable, run->symbols, error));
     bool ready = gather_residents(executable, run->stamps);
-    if (!ready && run->weights) {
-        PLAIT_TRY(make_stale_residents(executable, run, error));
-        ready = gather_residents(executable, run->stamps);
-    }
     PLAIT_TRY(run_steps(executable, run, !ready, error));
     if (!ready)
         return plait_fail(error, PLAIT_RANK,

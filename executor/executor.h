@@ -30,9 +30,6 @@ typedef struct plait_run {
     void *const *inputs;  /* the memory of each of main.inputs, in that piece's layout */
     void *const *outputs; /* and of each of main.outputs */
     const plait_weight_stamp *stamps;
-    /* For a plan that runs in process: the memory of each weight, by the source's number, from
-     * which the run makes the residents that it lacks. If NULL, a run that lacks one is refused. */
-    void *const *weights;
     const plait_collectives *collectives; /* may be NULL if the program has none */
     /* If not NULL, each step of main runs alone, and its time is added to its entry. */
     int64_t *step_ns;

@@ -13,7 +13,6 @@ typedef struct plait_cpu {
 typedef struct plait_machine_rank {
     plait_cpu cpu;
     int32_t threads;
-    int32_t host; /* ranks with the same number share memory; the controller is on host 0 */
 } plait_machine_rank;
 
 typedef struct plait_machine {

@@ -25,10 +25,6 @@ plait_value aten_refuse(aten_lowering *l, const char *reason) {
     return plait_graph_fail(l->graph, PLAIT_UNSUPPORTED, "%s", reason);
 }
 
-bool aten_failed(const aten_lowering *l) {
-    return l->graph->error.status != PLAIT_OK;
-}
-
 bool aten_wants(const aten_lowering *l, int32_t index) {
     return index < l->node->result_count && l->types[index].present;
 }

@@ -39,7 +39,6 @@ extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);
-bool aten_failed(const aten_lowering *l);
 /* Whether anything uses result number `index`. */
 bool aten_wants(const aten_lowering *l, int32_t index);
 

@@ -44,14 +44,19 @@ static maker make_model(test_fixture *fixture) {
     return make;
 }
 
-static void assert_gives(plait_executable *executable, const instance *model, bool lend_weights,
+/* With `supply`, what is stale is made first. Recipe r reads the weights from number r on. */
+static void assert_gives(plait_executable *executable, const instance *model, bool supply,
                          int64_t expected) {
     plait_error error;
+    int32_t stale[2];
+    int32_t count = supply ? plait_executable_find_stale(executable, model->stamps, stale) : 0;
+    for (int32_t i = 0; i < count; i++)
+        assert_ok(plait_executable_make_resident(executable, stale[i], model->stamps,
+                                                 &model->weights[stale[i]], &error),
+                  &error);
     int64_t out[WEIGHT_LENGTH];
-    plait_run run = {.symbols = (int64_t[]){WEIGHT_LENGTH},
-                     .outputs = (void *[]){out},
-                     .stamps = model->stamps,
-                     .weights = lend_weights ? model->weights : NULL};
+    plait_run run = {
+        .symbols = (int64_t[]){WEIGHT_LENGTH}, .outputs = (void *[]){out}, .stamps = model->stamps};
     assert_ok(plait_executable_run(executable, &run, &error), &error);
     for (int i = 0; i < WEIGHT_LENGTH; i++)
         assert_int_equal(out[i], expected);
