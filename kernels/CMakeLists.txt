@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c emit/*.c fuse/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c emit/*.c fuse/*.c select/*.c)
 file(GLOB runtime_files CONFIGURE_DEPENDS runtime/*.[ch])
 
 # runtime/ is compiled along with each graph's kernels, so Plait carries its text.

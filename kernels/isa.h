@@ -12,6 +12,11 @@ typedef struct plait_isa {
     int32_t tile_vectors;
 } plait_isa;
 
+/* The columns of a register tile, and so the width that operands are packed to. */
+static inline int64_t plait_isa_panel(const plait_isa *isa) {
+    return (int64_t)isa->lanes * isa->tile_vectors;
+}
+
 /* The kinds of this architecture, from the best down. A CPU runs its own row and all after it. */
 extern const plait_isa plait_isas[];
 extern const int32_t plait_isa_count;

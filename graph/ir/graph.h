@@ -184,6 +184,8 @@ bool *plait_graph_find_live(const plait_graph *graph, plait_arena *arena);
 
 bool plait_shape_equal(const plait_shape *a, const plait_shape *b);
 plait_size plait_shape_count(plait_sizes *sizes, const plait_shape *shape);
+/* That count as a guide to tuning, at the given values of the symbols. */
+double plait_shape_estimate(plait_sizes *sizes, const plait_shape *shape, const int64_t *symbols);
 /* Strides without gaps. `order` lists dimensions from the outermost in; NULL means row-major. */
 void plait_shape_strides(plait_sizes *sizes, const plait_shape *shape, const int32_t *order,
                          plait_size *strides);

@@ -11,6 +11,10 @@ plait_size plait_shape_count(plait_sizes *sizes, const plait_shape *shape) {
     return plait_size_product(sizes, shape->at, shape->dims);
 }
 
+double plait_shape_estimate(plait_sizes *sizes, const plait_shape *shape, const int64_t *symbols) {
+    return plait_size_estimate(plait_shape_count(sizes, shape), symbols);
+}
+
 void plait_shape_strides(plait_sizes *sizes, const plait_shape *shape, const int32_t *order,
                          plait_size *strides) {
     plait_size stride = plait_size_const(sizes, 1);

@@ -127,7 +127,7 @@ static void describe_attention(plait_emitter *e, plait_scope *scope) {
 
     /* The layout is in runtime/attention.c. */
     const plait_isa *isa = e->fusion->isa;
-    int64_t panel = (int64_t)isa->lanes * isa->tile_vectors;
+    int64_t panel = plait_isa_panel(isa);
     plait_size value_width = round_up(e, v->at[3], panel);
     plait_size tile = plait_size_affine(e->sizes, value_width, isa->tile_rows,
                                         (int64_t)isa->tile_rows * PLAIT_KEY_BLOCK);

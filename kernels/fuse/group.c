@@ -26,10 +26,6 @@ static int32_t element_cost(plait_value node) {
     return node->op == PLAIT_OP_MAP ? plait_functions[node->attrs.function].cost : 1;
 }
 
-static double element_count(const plait_fusion *fusion, plait_value node) {
-    return plait_size_estimate(plait_shape_count(fusion->sizes, &node->shape), fusion->symbols);
-}
-
 static void survey(grouping *g) {
     const plait_graph *graph = g->fusion->graph;
     for (int32_t id = 0; id < graph->node_count; id++) {
@@ -72,7 +68,8 @@ static plait_variables enclosing_loops(const plait_nest *nest, plait_variables s
 static bool is_computed_once(grouping *g, plait_expr *demand) {
     plait_nest *nest = demand->nest;
     plait_variables set = demand_variables(demand), own = plait_loops_variables(&nest->loops);
-    double elements = element_count(g->fusion, demand->node);
+    double elements =
+        plait_shape_estimate(g->fusion->sizes, &demand->node->shape, g->fusion->symbols);
     if (g->follows_fold[demand->node->id] && !nest->has_row && !nest->anchor && !(set & ~own) &&
         plait_nest_count(g->fusion, nest, set) <= elements &&
         (set || plait_nest_count(g->fusion, nest, own) <= MOST_SERIAL_ELEMENTS)) {

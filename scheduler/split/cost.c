@@ -19,7 +19,7 @@ static double estimate(const plait_split *split, plait_size size) {
 }
 
 static double element_count(const plait_split *split, plait_value node) {
-    return estimate(split, plait_shape_count(split->axes->graph->sizes, &node->shape));
+    return plait_shape_estimate(split->axes->graph->sizes, &node->shape, split->request->symbols);
 }
 
 static double byte_count(const plait_split *split, plait_value node) {

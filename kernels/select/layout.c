@@ -1,0 +1,41 @@
+/* Changes of layout, written as primitives. */
+#include "kernels/select/selector.h"
+
+plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to) {
+    int32_t order[PLAIT_MAX_DIMS];
+    for (int32_t d = 0, next = 0; x && d < x->shape.dims; d++) {
+        next += next == from;
+        order[d] = d == to ? from : next++;
+    }
+    return plait_build_permute(s->graph, x, order);
+}
+
+plait_value select_split_dim(const selector *s, plait_value x, int32_t dim, plait_size outer,
+                             plait_size inner) {
+    if (!x || x->shape.dims == PLAIT_MAX_DIMS)
+        return plait_graph_fail(s->graph, PLAIT_UNSUPPORTED, "an operand has too many dimensions");
+    plait_shape shape = {.dims = x->shape.dims + 1};
+    for (int32_t d = 0; d < shape.dims; d++)
+        shape.at[d] = d < dim        ? x->shape.at[d]
+                      : d == dim     ? outer
+                      : d == dim + 1 ? inner
+                                     : x->shape.at[d - 1];
+    return plait_build_reshape(s->graph, x, &shape);
+}
+
+plait_value select_blocks(const selector *s, plait_value x, int32_t dim, int64_t length,
+                          plait_value fill) {
+    plait_sizes *sizes = s->graph->sizes;
+    plait_size blocks = plait_size_ceil_div(sizes, x->shape.at[dim], length);
+    plait_size spare =
+        plait_size_sub(sizes, plait_size_affine(sizes, blocks, length, 0), x->shape.at[dim]);
+    x = plait_build_pad(s->graph, x, dim, select_const(s, 0), spare, fill);
+    return select_split_dim(s, x, dim, blocks, select_const(s, length));
+}
+
+plait_value select_in_memory(const selector *s, plait_value x) {
+    if (x && x->op == PLAIT_OP_BROADCAST)
+        x = plait_build_broadcast(s->graph, plait_build_store(s->graph, x->args[0], true),
+                                  &x->shape);
+    return plait_build_store(s->graph, x, true);
+}

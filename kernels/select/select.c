@@ -1,0 +1,37 @@
+#include "kernels/select.h"
+
+#include "graph/ir/rewrite.h"
+#include "kernels/select/selector.h"
+
+static plait_value attend(const selector *s, plait_node node) {
+    plait_value args[4];
+    for (int32_t i = 0; i < node.arg_count; i++)
+        args[i] = select_in_memory(s, node.args[i]);
+    node.args = args;
+    return plait_graph_add(s->graph, &node);
+}
+
+static plait_value select_node(void *context, plait_graph *graph, plait_value old,
+                               const plait_value *made) {
+    selector *s = context;
+    s->graph = graph;
+    plait_node node = plait_node_carry(graph, old, made);
+    switch (node.op) {
+    case PLAIT_OP_MATMUL:
+        return select_matmul(s, node.args[0], node.args[1]);
+    case PLAIT_OP_CONV:
+        return select_conv(s, &node);
+    case PLAIT_OP_ATTENTION:
+        return attend(s, node);
+    case PLAIT_OP_REDUCE:
+        return select_fold(s, node.attrs.function, node.args[0], node.attrs.reduced);
+    default:
+        return NULL;
+    }
+}
+
+plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa,
+                                  const int64_t *symbols, plait_arena *arena) {
+    selector s = {.symbols = symbols, .panel = plait_isa_panel(isa)};
+    return plait_graph_rewrite(graph, arena, select_node, &s);
+}

@@ -1,0 +1,36 @@
+/* What the files of this folder share. */
+#ifndef PLAIT_KERNELS_SELECTOR_H
+#define PLAIT_KERNELS_SELECTOR_H
+
+#include "graph/ir/build.h"
+
+typedef struct selector {
+    plait_graph *graph;
+    const int64_t *symbols;
+    int64_t panel;
+} selector;
+
+static inline plait_size select_const(const selector *s, int64_t value) {
+    return plait_size_const(s->graph->sizes, value);
+}
+
+/* layout.c */
+plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to);
+/* Splits dimension `dim` into `outer` by `inner`. */
+plait_value select_split_dim(const selector *s, plait_value x, int32_t dim, plait_size outer,
+                             plait_size inner);
+/* Splits a dimension into blocks of `length`, and fills up the last. */
+plait_value select_blocks(const selector *s, plait_value x, int32_t dim, int64_t length,
+                          plait_value fill);
+/* x in memory with its last dimension consecutive. What is repeated is stored only once. */
+plait_value select_in_memory(const selector *s, plait_value x);
+
+/* product.c */
+plait_value select_matmul(const selector *s, plait_value a, plait_value b);
+plait_value select_conv(const selector *s, const plait_node *node);
+
+/* fold.c */
+plait_value select_fold(const selector *s, plait_function function, plait_value x,
+                        uint32_t reduced);
+
+#endif
