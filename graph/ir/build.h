@@ -24,6 +24,8 @@ plait_value plait_build_binary(plait_graph *graph, plait_function function, plai
 plait_value plait_build_where(plait_graph *graph, plait_value condition, plait_value yes,
                               plait_value no);
 plait_value plait_build_cast(plait_graph *graph, plait_value x, plait_dtype dtype);
+/* The same bits, as another type of the same width. Neither type is bool. */
+plait_value plait_build_bitcast(plait_graph *graph, plait_value x, plait_dtype dtype);
 
 /* The same elements, in row-major order, under another shape. */
 plait_value plait_build_reshape(plait_graph *graph, plait_value x, const plait_shape *shape);
@@ -47,9 +49,18 @@ plait_value plait_build_concat(plait_graph *graph, const plait_value *parts, int
 /* Reads `data` at computed places. The int64 `indices` all have the shape of the result. Along
  * dimension d, `data` is read at the result's own position in dimension from[d], which is as long;
  * or, if from[d] is -1, at the next of `indices`. An index outside the dimension reads nothing and
- * gives zero, so a lowering adds a check. */
+ * gives zero, so a lowering adds a check. An index that is integer arithmetic on iotas and sizes
+ * costs no more than a view. */
 plait_value plait_build_gather(plait_graph *graph, plait_value data, const int32_t *from,
                                const plait_value *indices, int32_t index_count);
+/* The reverse: `data`, with each element of `updates` folded in at the place that a gather would
+ * read it from, in row-major order. The function is ADD, MUL, MAX, MIN, or LAST to overwrite.
+ * The indices have the shape of `updates`, whose dimension from[d] may be shorter than d of `data`.
+ * An update with an index outside its dimension is dropped. Threads share the dimensions in
+ * `from`. */
+plait_value plait_build_scatter(plait_graph *graph, plait_function function, plait_value data,
+                                plait_value updates, const int32_t *from,
+                                const plait_value *indices, int32_t index_count);
 
 /* Folds the dimensions whose bits are set in `reduced`, and keeps them with size 1. The function
  * is ADD, MUL, MAX or MIN. Folding nothing gives its identity. */
@@ -58,6 +69,21 @@ plait_value plait_build_reduce(plait_graph *graph, plait_function function, plai
 /* The running fold along `dim`, the element itself included. */
 plait_value plait_build_scan(plait_graph *graph, plait_function function, plait_value x,
                              int32_t dim);
+/* The int64 positions of the first `count` elements along the last dimension, in sorted order.
+ * Equal elements keep their order, and NaN is the greatest. */
+plait_value plait_build_sort(plait_graph *graph, plait_value x, plait_size count, bool descending);
+
+/* A loop. Its body is every value that depends on its step or on one of its carries; nothing
+ * outside may use those, and loops do not nest. Read row `step` of a sequence with a gather.
+ *
+ * The step is a 0-d int64, which counts from 0 to trips - 1. */
+plait_value plait_build_step(plait_graph *graph, plait_size trips);
+/* `initial` on the first trip, and later what the trip before left for it. */
+plait_value plait_build_carry(plait_graph *graph, plait_value step, plait_value initial);
+/* Ends the loop: each trip leaves nexts[i] for carries[i]. Gives histories[i] the shape
+ * [trips + 1, carry's shape...], with the initial value first. */
+void plait_build_loop(plait_graph *graph, const plait_value *carries, const plait_value *nexts,
+                      int32_t count, plait_value *histories);
 
 /* [batch..., M, K] times [batch..., K, N], with equal batch shapes. */
 plait_value plait_build_matmul(plait_graph *graph, plait_value a, plait_value b);

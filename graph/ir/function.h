@@ -14,7 +14,9 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
  *
  * `where` takes a bool first. `max` and `min` pass NaN on. `round` goes to even. Integer `div`
  * truncates, and `rem` has the sign of the dividend, as C's fmod; an integer divisor of zero gives
- * zero, so a lowering adds a check. Shifts by a count outside the type give what PyTorch gives. */
+ * zero, so a lowering adds a check. Shifts by a count outside the type give what PyTorch gives.
+ * `last` is its second operand. `random` takes an int64 key and counter, and gives 64 random bits.
+ */
 #define PLAIT_FUNCTIONS(X)                                                                         \
     X(ADD, add, 2, PLAIT_ON_NUMBER, false, 1)                                                      \
     X(SUB, sub, 2, PLAIT_ON_NUMBER, false, 1)                                                      \
@@ -23,6 +25,7 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
     X(REM, rem, 2, PLAIT_ON_NUMBER, false, 30)                                                     \
     X(MAX, max, 2, PLAIT_ON_ANY, false, 1)                                                         \
     X(MIN, min, 2, PLAIT_ON_ANY, false, 1)                                                         \
+    X(LAST, last, 2, PLAIT_ON_ANY, false, 0)                                                       \
     X(NEG, neg, 1, PLAIT_ON_NUMBER, false, 1)                                                      \
     X(ABS, abs, 1, PLAIT_ON_NUMBER, false, 1)                                                      \
     X(EQ, eq, 2, PLAIT_ON_ANY, true, 1)                                                            \
@@ -36,6 +39,7 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
     X(NOT, not, 1, PLAIT_ON_BITS, false, 1)                                                        \
     X(SHL, shl, 2, PLAIT_ON_INT, false, 1)                                                         \
     X(SHR, shr, 2, PLAIT_ON_INT, false, 1)                                                         \
+    X(RANDOM, random, 2, PLAIT_ON_INT, false, 70)                                                  \
     X(FLOOR, floor, 1, PLAIT_ON_FLOAT, false, 1)                                                   \
     X(CEIL, ceil, 1, PLAIT_ON_FLOAT, false, 1)                                                     \
     X(TRUNC, trunc, 1, PLAIT_ON_FLOAT, false, 1)                                                   \
