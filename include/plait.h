@@ -81,6 +81,9 @@ PLAIT_FALLIBLE plait_runtime_stats(plait_runtime *runtime, plait_stats **stats, 
 
 /* ---- Captured graphs: the msgpack bytes that docs/model-file.md describes ---- */
 
+/* The ATen ops that Plait lowers, as "add.Tensor", for `index` from 0 until this gives NULL. */
+PLAIT_API const char *plait_operator_name(int32_t index);
+
 /* Cuts a captured graph around the ops that Plait lacks. `segments` is the caller's, and has for
  * each node the number of its segment, or -1 for such an op. If `strict`, that is an error. */
 PLAIT_FALLIBLE plait_captured_segment(const void *captured, size_t captured_bytes, bool strict,

@@ -372,6 +372,19 @@ static bool add_constants(PyObject *module) {
            PyModule_AddIntConstant(module, "UNWATCHED", PLAIT_EPOCH_UNWATCHED) == 0;
 }
 
+static bool add_operators(PyObject *module) {
+    PyObject *names = PyFrozenSet_New(NULL);
+    for (int32_t i = 0; names && plait_operator_name(i); i++) {
+        PyObject *name = PyUnicode_FromString(plait_operator_name(i));
+        if (!name || PySet_Add(names, name) != 0)
+            Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    bool added = PyModule_AddObjectRef(module, "OPERATORS", names) == 0;
+    Py_XDECREF(names);
+    return added;
+}
+
 static bool add_errors(PyObject *module, module_state *state) {
     state->error = PyErr_NewExceptionWithDoc("plait.Error", "Any failure that Plait reports.",
                                              PyExc_RuntimeError, NULL);
@@ -388,7 +401,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "plait._native",
                                      .m_size = sizeof(module_state), .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (!module || !add_constants(module) || !add_errors(module, state_of(module))) {
+    if (!module || !add_constants(module) || !add_operators(module) ||
+        !add_errors(module, state_of(module))) {
         Py_XDECREF(module);
         return NULL;
     }

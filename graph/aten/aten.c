@@ -21,6 +21,14 @@ static const aten_op *find_op(const char *name) {
     return NULL;
 }
 
+const char *plait_aten_name(int32_t index) {
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(families); i++)
+        for (const aten_op *op = families[i]; op->name; op++)
+            if (index-- == 0)
+                return op->name;
+    return NULL;
+}
+
 plait_value aten_refuse(aten_lowering *l, const char *reason) {
     return plait_graph_fail(l->graph, PLAIT_UNSUPPORTED, "%s", reason);
 }

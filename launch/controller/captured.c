@@ -1,11 +1,16 @@
 /* The part of the C API that works on captured bytes without making a model. */
 #include <stdlib.h>
 
+#include "graph/aten/aten.h"
 #include "graph/capture/guards.h"
 #include "graph/capture/lower.h"
 #include "graph/capture/model_file.h"
 #include "launch/tensor.h"
 #include "plait.h"
+
+const char *plait_operator_name(int32_t index) {
+    return plait_aten_name(index);
+}
 
 static plait_status split(const plait_capture *capture, bool strict, int32_t **segments,
                           int32_t *node_count, plait_error *error) {

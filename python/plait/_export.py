@@ -14,7 +14,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from plait import _fx, _native, _tensors
+from plait import _decompositions, _fx, _native, _tensors
 from plait._capture import Capture
 from plait._native import Error
 from plait._signature import Tree
@@ -41,7 +41,7 @@ def export_model(
         raise Error(
             f"plait.export takes a Module or an ExportedProgram, not {type(model).__name__}"
         )
-    table = _fx.decompositions(torch.export.default_decompositions())
+    table = _decompositions.for_export()
     try:
         _Exporter(program.run_decompositions(table)).write(path, parameters)
     except InexpressibleError as error:

@@ -24,14 +24,6 @@ _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
-def decompositions(table: Any) -> Any:
-    """Adapts one of PyTorch's tables: attention stays whole, and resampling is taken apart."""
-    table.pop(aten._scaled_dot_product_flash_attention_for_cpu.default, None)
-    resampling = [aten.upsample_nearest2d, aten.upsample_bilinear2d]
-    table.update(torch._decomp.get_decompositions(resampling))
-    return table
-
-
 def value_of(node: Node) -> Any:
     """The fake tensor, size or tuple that tracing saw."""
     if "val" not in node.meta and node.op == "get_attr":

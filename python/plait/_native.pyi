@@ -8,6 +8,7 @@ _Settings: TypeAlias = list[tuple[str, str]]
 
 VERSION: str
 DTYPES: tuple[str, ...]
+OPERATORS: frozenset[str]
 MAX_DIMS: int
 UNWATCHED: int
 

@@ -12,7 +12,7 @@ from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch.fx import GraphModule, Node
 
-from plait import _fx
+from plait import _decompositions, _fx
 from plait._native import Error
 from plait._options import Settings, to_settings
 from plait._partition import Partition
@@ -37,18 +37,13 @@ def backend(
     compiler = aot_autograd(
         fw_compiler=functools.partial(_compile, settings, _forward_weights, is_fullgraph),
         bw_compiler=functools.partial(_compile, settings, _constants, False),
-        decompositions=_decompositions(),
+        decompositions=_decompositions.for_compile(),
     )
     return compiler(module, example_inputs)
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and tensor.layout == torch.strided
-
-
-@functools.cache
-def _decompositions() -> Any:
-    return _fx.decompositions(dict(torch._decomp.core_aten_decompositions()))
 
 
 def _constants(module: GraphModule) -> set[Node]:

@@ -1,0 +1,51 @@
+"""Which of PyTorch's decompositions take an op apart before Plait sees it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from plait import _native
+
+aten = torch.ops.aten
+
+# Beyond those that lead to core ATen. None of these leaves a `prims` op in the graph.
+_FURTHER = [
+    aten._addmm_activation,
+    aten._batch_norm_no_update,
+    aten._batch_norm_with_update,
+    aten._batch_norm_with_update_functional,
+    aten.addmv,
+    aten.batch_norm_backward,
+    aten.dist,
+    aten.grid_sampler_2d,
+    aten.narrow_copy,
+    aten.permute_copy,
+    aten.rrelu_with_noise_backward,
+    aten.unbind_copy,
+    aten.upsample_bicubic2d,
+    aten.upsample_bilinear2d,
+    aten.upsample_nearest2d,
+    aten.upsample_trilinear3d,
+    aten.view_copy,
+]
+
+
+def is_lowered(op: object) -> bool:
+    """Whether the op has a row in one of the tables of graph/aten."""
+    return str(op).removeprefix("aten.") in _native.OPERATORS
+
+
+def for_export() -> Any:
+    """A new table each time, since it takes in the custom ops that exist when it is first read."""
+    table = torch.export.default_decompositions()
+    table.update(torch._decomp.get_decompositions(_FURTHER))
+    for op in list(filter(is_lowered, table)):
+        table.pop(op)
+    return table
+
+
+@functools.cache
+def for_compile() -> dict[Any, Callable[..., Any]]:
+    return dict(for_export().items())
