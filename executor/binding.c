@@ -37,12 +37,18 @@ plait_binding plait_binding_make(plait_arena *arena, const plait_routine *routin
 static void deal_threads(plait_binding *binding, const int64_t *values, int32_t threads) {
     const plait_routine *routine = binding->routine;
     int64_t shared_work = 0;
-    for (int32_t i = 0; i < routine->step_count; i++) {
+    for (int32_t i = 0, first = 0; i < routine->step_count; i++) {
         plait_bound_step *bound = &binding->steps[i];
+        if (routine->steps[i].loop_steps) {
+            first = i;
+            bound->trips = values[routine->steps[i].trips];
+        }
+        int64_t trips =
+            i < first + routine->steps[first].loop_steps ? binding->steps[first].trips : 1;
         int64_t work = bound->kernel ? values[routine->steps[i].work] : 0;
         bound->threads = (int32_t)plait_max(plait_min(work / WORK_FOR_A_THREAD, threads), 1);
         if (bound->threads > 1)
-            shared_work += plait_min(work, WORK_FOR_THE_POOL);
+            shared_work += plait_min(work, WORK_FOR_THE_POOL) * plait_min(trips, WORK_FOR_THE_POOL);
     }
     binding->uses_pool = shared_work >= WORK_FOR_THE_POOL;
     for (int32_t i = 0; !binding->uses_pool && i < routine->step_count; i++)
@@ -50,12 +56,17 @@ static void deal_threads(plait_binding *binding, const int64_t *values, int32_t 
 }
 
 /* Thread 0 needs no barrier to see its own work. The wait that it skips is then owed by the next
- * step that other threads join, even if that step does not wait itself. */
+ * step that other threads join, even if that step does not wait itself. Threads also meet around
+ * each loop, whose first step then follows only its last. */
 static void place_barriers(plait_binding *binding) {
     bool others_busy = false, owed = false;
     for (int32_t i = 0; i < binding->routine->step_count; i++) {
         plait_bound_step *bound = &binding->steps[i];
         bool shared = bound->threads > 1;
+        for (int32_t j = 0; j < binding->routine->steps[i].loop_steps; j++) {
+            others_busy = (j > 0 && others_busy) || bound[j].threads > 1;
+            owed = true;
+        }
         owed |= i > 0 && binding->routine->steps[i].waits;
         bound->barrier = owed && (others_busy || shared);
         if (bound->barrier)

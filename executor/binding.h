@@ -11,6 +11,7 @@ typedef struct plait_bound_step {
     void (*driver)(void);
     void **buffers;
     int64_t *counts; /* of a collective */
+    int64_t trips;   /* of the loop that it starts */
     int32_t threads;
     bool barrier; /* before the step */
 } plait_bound_step;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "executor/clock.h"
+#include "graph/base/integer.h"
 
 /* What the threads share during one run. */
 typedef struct progress {
@@ -40,13 +41,37 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
     }
 }
 
+static void meet(progress *run, const plait_call *call) {
+    if (run->pool)
+        plait_pool_barrier(run->pool, call->thread);
+}
+
 static void time_step(progress *run, int32_t number, plait_call *call) {
     int64_t start = plait_clock_ns();
     run_step(run, number, call);
-    if (run->pool)
-        plait_pool_barrier(run->pool, call->thread);
+    meet(run, call);
     if (call->thread == 0)
         run->steps->step_ns[number] += plait_clock_ns() - start;
+}
+
+static void take_step(progress *run, int32_t number, plait_call *call) {
+    if (run->steps->step_ns) {
+        time_step(run, number, call);
+        return;
+    }
+    if (run->steps->binding->steps[number].barrier)
+        plait_pool_barrier(run->pool, call->thread);
+    run_step(run, number, call);
+}
+
+static void run_loop(progress *run, int32_t first, plait_call *call) {
+    const plait_binding *binding = run->steps->binding;
+    int32_t end = first + binding->routine->steps[first].loop_steps;
+    meet(run, call);
+    for (call->trip = 0; call->trip < binding->steps[first].trips; call->trip++)
+        for (int32_t i = first; i < end; i++)
+            take_step(run, i, call);
+    meet(run, call);
 }
 
 static void run_thread(void *context, int32_t thread) {
@@ -58,15 +83,10 @@ static void run_thread(void *context, int32_t thread) {
         .fault = &run->fault,
         .thread = thread,
     };
-    for (int32_t i = 0; i < steps->binding->routine->step_count; i++) {
-        if (steps->step_ns) {
-            time_step(run, i, &call);
-            continue;
-        }
-        if (steps->binding->steps[i].barrier)
-            plait_pool_barrier(run->pool, thread);
-        run_step(run, i, &call);
-    }
+    const plait_routine *routine = steps->binding->routine;
+    for (int32_t i = 0; i < routine->step_count;
+         i += (int32_t)plait_max(1, routine->steps[i].loop_steps))
+        (routine->steps[i].loop_steps ? run_loop : take_step)(run, i, &call);
 }
 
 static plait_status report_fault(const plait_program *program, const plait_fault *fault,

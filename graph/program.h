@@ -77,6 +77,10 @@ typedef struct plait_step {
     int32_t driver;          /* a kernel whose address the first is given, or -1 */
     plait_ref work;          /* rough time on one core, in cycles; small steps get one thread */
     plait_ref scratch_bytes; /* for each thread */
+    /* The first step of a loop has the number of steps that are repeated, and how often. They are
+     * all kernels, and both the first of them and the step after the last wait. */
+    int32_t loop_steps;
+    plait_ref trips;
 
     plait_dtype dtype;
     plait_function function;

@@ -55,7 +55,7 @@ static void write_buffer(plait_packer *packer, const plait_buffer *buffer) {
 }
 
 static void write_step(plait_packer *packer, const plait_step *step) {
-    plait_pack_array(packer, step->kind == PLAIT_STEP_KERNEL ? 8 : 7);
+    plait_pack_array(packer, step->kind == PLAIT_STEP_KERNEL ? 10 : 7);
     plait_pack_int(packer, step->kind);
     plait_pack_string(packer, step->name);
     plait_pack_bool(packer, step->waits);
@@ -65,6 +65,8 @@ static void write_step(plait_packer *packer, const plait_step *step) {
         plait_pack_int(packer, step->driver);
         plait_pack_int(packer, step->work);
         plait_pack_int(packer, step->scratch_bytes);
+        plait_pack_int(packer, step->loop_steps);
+        plait_pack_int(packer, step->trips);
     } else {
         plait_pack_int(packer, step->dtype);
         plait_pack_int(packer, step->function);
@@ -219,6 +221,8 @@ static plait_step read_step(reader *from, plait_item item) {
                                                 program->kernel_count - 1, "a step's driver");
         step.work = read_ref(from, item, 6);
         step.scratch_bytes = read_ref(from, item, 7);
+        step.loop_steps = read_index(from, item, 8, INT32_MAX, "the steps of a loop");
+        step.trips = read_ref(from, item, 9);
         return step;
     }
     step.dtype = read_index(from, item, 4, PLAIT_DTYPE_COUNT, "a dtype");
@@ -238,6 +242,9 @@ static void read_routine(reader *from, plait_item item, plait_routine *routine) 
     READ_LIST(from, plait_item_at(item, 1), routine->outputs, routine->output_count, read_piece);
     READ_LIST(from, plait_item_at(item, 2), routine->buffers, routine->buffer_count, read_buffer);
     READ_LIST(from, plait_item_at(item, 3), routine->steps, routine->step_count, read_step);
+    for (int32_t i = 0; i < routine->step_count; i++)
+        if (routine->steps[i].loop_steps > routine->step_count - i)
+            plait_unpack_fail(&from->in, "a loop runs past the last step");
     from->routine = NULL;
 }
 

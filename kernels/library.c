@@ -16,6 +16,7 @@ static const struct {
                               "#include \"product.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_ATTENTION] = {"plait_drive_attention",
                                 "#include \"attention.c\"\n#include \"tile.c\"\n"},
+    [PLAIT_DRIVER_SORT] = {"plait_drive_sort", "#include \"sort.c\"\n"},
     [PLAIT_DRIVER_BLAS] = {"plait_drive_blas", "#include \"blas.c\"\n"},
 };
 

@@ -12,6 +12,7 @@ typedef enum plait_driver_kind {
     PLAIT_DRIVER_PRODUCT,
     PLAIT_DRIVER_ATTENTION,
     PLAIT_DRIVER_BLAS,
+    PLAIT_DRIVER_SORT,
     PLAIT_DRIVER_COUNT,
 } plait_driver_kind;
 

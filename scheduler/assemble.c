@@ -94,6 +94,8 @@ static plait_step make_step(assembly *a, const plait_task *task, const int32_t *
                            node->op == PLAIT_OP_MAP ? plait_functions[node->attrs.function].name
                                                     : plait_primitives[node->op].name,
                            *node->origin->module ? " " : "", node->origin->module);
+    step.loop_steps = task->loop_tasks;
+    step.trips = task->loop_tasks ? refer(a, task->trips) : 0;
     step.work = refer(a, task->cycles);
     step.scratch_bytes = refer(a, task->scratch_bytes);
     step.buffers = PLAIT_NEW(a->kept, int32_t, task->storage_count);

@@ -22,7 +22,8 @@ static dependence find_dependence(const plait_graph *graph, plait_value node,
     if (node->op == PLAIT_OP_SOURCE)
         found =
             graph->sources[node->attrs.index].role == PLAIT_ROLE_WEIGHT ? ON_WEIGHTS : ON_THE_CALL;
-    if (node->op == PLAIT_OP_CHECK || plait_node_family(node) == PLAIT_FAMILY_COLLECTIVE ||
+    if (node->op == PLAIT_OP_CHECK || node->loop ||
+        plait_node_family(node) == PLAIT_FAMILY_COLLECTIVE ||
         (node->attrs.start && !plait_size_is_const(node->attrs.start)))
         return ON_THE_CALL;
     for (int32_t d = 0; d < node->shape.dims; d++)

@@ -9,8 +9,8 @@
 
 typedef struct lodger {
     int32_t storage;
-    int32_t last_wave;
-    bool placed;
+    int32_t first_task, last_wave;
+    bool used, placed;
     double offset, bytes;
     struct lodger **below;
     int32_t below_count;
@@ -51,13 +51,29 @@ static int compare_offsets(const void *left, const void *right) {
     return a->offset < b->offset ? -1 : a->offset > b->offset ? 1 : a->storage - b->storage;
 }
 
+/* What a loop takes from before it must last through every trip. */
+static void find_lifetimes(const plait_tasks *tasks, const int32_t *waves, lodger *lodgers) {
+    for (int32_t t = 0, loop_start = 0, loop_end = 0; t < tasks->task_count; t++) {
+        const plait_task *task = &tasks->tasks[t];
+        if (task->loop_tasks) {
+            loop_start = t;
+            loop_end = t + task->loop_tasks;
+        }
+        for (int32_t i = 0; i < task->storage_count; i++) {
+            lodger *entry = &lodgers[task->storages[i]];
+            entry->first_task = entry->used ? entry->first_task : t;
+            entry->used = true;
+            entry->last_wave =
+                waves[t < loop_end && entry->first_task < loop_start ? loop_end - 1 : t];
+        }
+    }
+}
+
 plait_stacking *plait_stack_temporaries(const plait_tasks *tasks, const int32_t *waves,
                                         const int64_t *symbols, plait_arena *arena,
                                         int32_t *count) {
     lodger *lodgers = PLAIT_NEW(arena, lodger, tasks->storage_count);
-    for (int32_t t = 0; t < tasks->task_count; t++)
-        for (int32_t i = 0; i < tasks->tasks[t].storage_count; i++)
-            lodgers[tasks->tasks[t].storages[i]].last_wave = waves[t];
+    find_lifetimes(tasks, waves, lodgers);
 
     house h = {arena, PLAIT_NEW(arena, lodger *, tasks->storage_count), 0};
     lodger **sorted = PLAIT_NEW(arena, lodger *, tasks->storage_count);

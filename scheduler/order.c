@@ -3,14 +3,17 @@
 int32_t *plait_find_waves(const plait_tasks *tasks, plait_arena *arena) {
     int32_t *waves = PLAIT_NEW(arena, int32_t, tasks->task_count);
     int32_t *readable_from = PLAIT_NEW(arena, int32_t, tasks->storage_count);
-    int32_t wave = 0;
+    int32_t wave = 0, loop_end = -1;
     for (int32_t t = 0; t < tasks->task_count; t++) {
         const plait_task *task = &tasks->tasks[t];
         /* A collective is a wave by itself. */
         bool waits = t > 0 && (!task->source || !tasks->tasks[t - 1].source);
-        /* Tasks that write one storage write different parts of it. */
+        waits |= task->loop_tasks > 0 || t == loop_end;
+        loop_end = task->loop_tasks ? t + task->loop_tasks : loop_end;
+        /* Tasks that write one storage write different parts of it, unless they update it. */
         for (int32_t i = 0; i < task->storage_count; i++)
-            waits |= task->storages[i] != task->written && readable_from[task->storages[i]] > wave;
+            waits |= (task->storages[i] != task->written || task->updates) &&
+                     readable_from[task->storages[i]] > wave;
         wave += waits;
         waves[t] = wave;
         if (task->written >= 0)

@@ -73,6 +73,10 @@ plait_value plait_build_cast(plait_graph *graph, plait_value x, plait_dtype dtyp
     return add(graph, (plait_node){.op = PLAIT_OP_CAST, .dtype = dtype}, &x, 1);
 }
 
+plait_value plait_build_bitcast(plait_graph *graph, plait_value x, plait_dtype dtype) {
+    return add(graph, (plait_node){.op = PLAIT_OP_CAST, .dtype = dtype, .attrs.integer = 1}, &x, 1);
+}
+
 plait_value plait_build_reshape(plait_graph *graph, plait_value x, const plait_shape *shape) {
     return add(graph, (plait_node){.op = PLAIT_OP_RESHAPE, .shape = *shape}, &x, 1);
 }
@@ -134,16 +138,33 @@ plait_value plait_build_concat(plait_graph *graph, const plait_value *parts, int
     return add(graph, (plait_node){.op = PLAIT_OP_CONCAT, .attrs.dim = dim}, parts, count);
 }
 
-plait_value plait_build_gather(plait_graph *graph, plait_value data, const int32_t *from,
+/* The prototype has the operands that come before the indices. */
+static plait_value add_indexed(plait_graph *graph, plait_node node, const int32_t *from,
                                const plait_value *indices, int32_t index_count) {
     if (index_count > PLAIT_MAX_DIMS)
         return fail_dims(graph);
-    plait_value args[1 + PLAIT_MAX_DIMS] = {data};
-    memcpy(args + 1, indices, (size_t)index_count * sizeof(plait_value));
-    plait_node node = {.op = PLAIT_OP_GATHER};
-    for (int32_t d = 0; data && d < data->shape.dims; d++)
+    plait_value args[2 + PLAIT_MAX_DIMS];
+    memcpy(args, node.args, (size_t)node.arg_count * sizeof(plait_value));
+    memcpy(args + node.arg_count, indices, (size_t)index_count * sizeof(plait_value));
+    for (int32_t d = 0; args[0] && d < args[0]->shape.dims; d++)
         node.attrs.order[d] = from[d];
-    return add(graph, node, args, 1 + index_count);
+    return add(graph, node, args, node.arg_count + index_count);
+}
+
+plait_value plait_build_gather(plait_graph *graph, plait_value data, const int32_t *from,
+                               const plait_value *indices, int32_t index_count) {
+    plait_node node = {.op = PLAIT_OP_GATHER, .args = &data, .arg_count = 1};
+    return add_indexed(graph, node, from, indices, index_count);
+}
+
+plait_value plait_build_scatter(plait_graph *graph, plait_function function, plait_value data,
+                                plait_value updates, const int32_t *from,
+                                const plait_value *indices, int32_t index_count) {
+    plait_node node = {.op = PLAIT_OP_SCATTER,
+                       .args = (plait_value[]){data, updates},
+                       .arg_count = 2,
+                       .attrs.function = function};
+    return add_indexed(graph, node, from, indices, index_count);
 }
 
 plait_value plait_build_reduce(plait_graph *graph, plait_function function, plait_value x,
@@ -156,6 +177,39 @@ plait_value plait_build_scan(plait_graph *graph, plait_function function, plait_
                              int32_t dim) {
     plait_node node = {.op = PLAIT_OP_SCAN, .attrs = {.function = function, .dim = dim}};
     return add(graph, node, &x, 1);
+}
+
+plait_value plait_build_sort(plait_graph *graph, plait_value x, plait_size count, bool descending) {
+    int32_t last = x ? x->shape.dims - 1 : 0;
+    if (!has_dim(graph, x, last))
+        return NULL;
+    plait_node node = {.op = PLAIT_OP_SORT, .attrs = {.dim = last, .integer = descending}};
+    node.shape.at[last] = count;
+    return add(graph, node, &x, 1);
+}
+
+plait_value plait_build_step(plait_graph *graph, plait_size trips) {
+    plait_node node = {.op = PLAIT_OP_STEP,
+                       .dtype = PLAIT_I64,
+                       .attrs = {.index = graph->node_count, .start = trips}};
+    return add(graph, node, NULL, 0);
+}
+
+plait_value plait_build_carry(plait_graph *graph, plait_value step, plait_value initial) {
+    plait_node node = {.op = PLAIT_OP_CARRY, .attrs.index = graph->node_count};
+    return add(graph, node, (plait_value[]){initial, step}, 2);
+}
+
+void plait_build_loop(plait_graph *graph, const plait_value *carries, const plait_value *nexts,
+                      int32_t count, plait_value *histories) {
+    plait_value *args = PLAIT_NEW(graph->arena, plait_value, 2 * (size_t)count);
+    for (int32_t i = 0; i < count; i++) {
+        args[i] = carries[i];
+        args[count + i] = nexts[i];
+    }
+    plait_value loop = add(graph, (plait_node){.op = PLAIT_OP_LOOP}, args, 2 * count);
+    for (int32_t i = 0; i < count; i++)
+        histories[i] = add(graph, (plait_node){.op = PLAIT_OP_HISTORY, .attrs.index = i}, &loop, 1);
 }
 
 plait_value plait_build_matmul(plait_graph *graph, plait_value a, plait_value b) {

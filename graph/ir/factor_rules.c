@@ -42,14 +42,20 @@ void plait_factors_broadcast(plait_sizes *sizes, const plait_node *node, plait_f
             factors->args[0][d] = PLAIT_NO_FACTOR;
 }
 
-void plait_factors_gather(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {
-    (void)sizes;
+/* The dimensions of the indices that operand 0 follows along more than one of its own. */
+static uint32_t find_diagonals(const plait_node *node) {
     uint32_t taken = 0, twice = 0;
     for (int32_t d = 0; d < node->args[0]->shape.dims; d++) {
         uint32_t bit = node->attrs.order[d] < 0 ? 0 : 1U << node->attrs.order[d];
         twice |= taken & bit;
         taken |= bit;
     }
+    return twice;
+}
+
+void plait_factors_gather(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {
+    (void)sizes;
+    uint32_t twice = find_diagonals(node);
     for (int32_t d = 0; d < node->shape.dims; d++) {
         if (twice >> d & 1)
             continue;
@@ -69,6 +75,19 @@ void plait_factors_gather(plait_sizes *sizes, const plait_node *node, plait_fact
             factors->args[0][d] = INNER;
     factors->combine = PLAIT_FN_ADD;
     factors->positions = 1;
+}
+
+void plait_factors_scatter(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {
+    (void)sizes;
+    uint32_t twice = find_diagonals(node);
+    for (int32_t d = 0; d < node->shape.dims; d++) {
+        int32_t from = node->attrs.order[d];
+        if (from < 0 || twice >> from & 1 || node->args[1]->shape.at[from] != node->shape.at[d])
+            continue;
+        factors->result[d] = factors->args[0][d] = (int8_t)d;
+        for (int32_t i = 1; i < node->arg_count; i++)
+            factors->args[i][from] = (int8_t)d;
+    }
 }
 
 void plait_factors_reduce(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {

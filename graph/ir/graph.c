@@ -108,7 +108,8 @@ plait_value plait_graph_add_source(plait_graph *graph, plait_port port) {
 }
 
 void plait_graph_add_output(plait_graph *graph, plait_port port, plait_value value) {
-    if (!value || value->dtype != port.dtype || value->shape.dims != port.shape.dims) {
+    if (!value || value->loop || value->dtype != port.dtype ||
+        value->shape.dims != port.shape.dims) {
         plait_graph_fail(graph, PLAIT_INVALID, "output %d does not have the type declared for it",
                          graph->output_count);
         return;
@@ -147,13 +148,26 @@ static const plait_value *intern_args(plait_graph *graph, const plait_node *node
     return *slot;
 }
 
+static bool find_loop(plait_graph *graph, plait_node *node) {
+    node->loop = NULL;
+    bool fits = true;
+    for (int32_t i = 0; i < node->arg_count && node->op != PLAIT_OP_HISTORY; i++) {
+        plait_value loop = node->args[i]->loop;
+        fits &= !loop || (node->op != PLAIT_OP_CHECK && (!node->loop || loop == node->loop));
+        node->loop = loop ? loop : node->loop;
+    }
+    if (!fits)
+        plait_graph_fail(graph, PLAIT_INVALID, "the body of a loop has a check or another loop");
+    return fits;
+}
+
 plait_value plait_graph_add(plait_graph *graph, const plait_node *prototype) {
     for (int32_t i = 0; i < prototype->arg_count; i++)
         if (!prototype->args[i])
             return plait_graph_fail(graph, PLAIT_INVALID, "an operand is missing");
     const plait_primitive *primitive = &plait_primitives[prototype->op];
     plait_node node = *prototype;
-    if (!is_sound(graph) || !primitive->shape(graph, &node))
+    if (!is_sound(graph) || !find_loop(graph, &node) || !primitive->shape(graph, &node))
         return NULL;
     plait_size zero = plait_size_const(graph->sizes, 0);
     for (int32_t d = 0; d < node.shape.dims; d++)
@@ -169,7 +183,9 @@ plait_value plait_graph_add(plait_graph *graph, const plait_node *prototype) {
         return *slot;
     node.id = graph->node_count;
     node.origin = graph->origin;
-    plait_value added = *slot = plait_arena_copy(graph->arena, &node, sizeof node);
+    plait_node *added = *slot = plait_arena_copy(graph->arena, &node, sizeof node);
+    if (node.op == PLAIT_OP_STEP)
+        added->loop = added;
     PLAIT_PUSH(graph->arena, graph->nodes, graph->node_count, added);
     if (node.op == PLAIT_OP_CHECK || primitive->family == PLAIT_FAMILY_COLLECTIVE)
         PLAIT_PUSH(graph->arena, graph->effects, graph->effect_count, added);

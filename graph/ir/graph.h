@@ -27,8 +27,14 @@ typedef enum plait_op {
     PLAIT_OP_PAD,
     PLAIT_OP_CONCAT,
     PLAIT_OP_GATHER,
+    PLAIT_OP_SCATTER,
     PLAIT_OP_REDUCE,
     PLAIT_OP_SCAN,
+    PLAIT_OP_SORT,
+    PLAIT_OP_STEP,
+    PLAIT_OP_CARRY,
+    PLAIT_OP_LOOP,
+    PLAIT_OP_HISTORY,
     PLAIT_OP_MATMUL,
     PLAIT_OP_CONV,
     PLAIT_OP_ATTENTION,
@@ -63,14 +69,18 @@ typedef struct plait_conv_geometry {
 /* The parameters of a node. Each primitive uses a few, and the rest stay zero. Nodes are compared
  * byte by byte, so the fields are ordered to leave no padding. */
 typedef struct plait_attrs {
-    int32_t index;                 /* source: its port; collective: its place among the effects */
+    /* source: its port; collective: its place among the effects; step, carry: a number that keeps
+     * it apart from others; history: the place of its carry in the loop */
+    int32_t index;
     int32_t dim;                   /* slice, window, pad, concat, scan */
-    plait_function function;       /* map, reduce, scan, all-reduce */
+    plait_function function;       /* map, scatter, reduce, scan, all-reduce */
     uint32_t reduced;              /* reduce: a bit for each dimension */
-    int32_t order[PLAIT_MAX_DIMS]; /* permute, gather */
-    int64_t integer;  /* constant of a type that is not float; attention: causal; store: loose */
+    int32_t order[PLAIT_MAX_DIMS]; /* permute, gather, scatter */
+    /* constant of a type that is not float; cast: keeps the bits; sort: descending; attention:
+     * causal; store: loose */
+    int64_t integer;
     double real;      /* constant of a float type; attention: scale */
-    plait_size start; /* size: the value; slice: first element; pad: elements before */
+    plait_size start; /* size: the value; slice: first element; pad: elements before; step: trips */
     plait_size units; /* all-gather: how many indivisible parts the dimension has */
     int64_t step;     /* slice, window */
     int64_t dilation; /* window */
@@ -88,6 +98,7 @@ typedef struct plait_node {
     const struct plait_node *const *args;
     plait_attrs attrs;
     const plait_origin *origin;
+    const struct plait_node *loop; /* the step of the loop whose body it is in, or NULL */
 } plait_node;
 
 /* A value of the graph, or NULL once building has failed. */

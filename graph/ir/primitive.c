@@ -12,6 +12,19 @@ static plait_size cost_read(plait_sizes *sizes, const plait_node *node) {
     return plait_shape_count(sizes, &node->args[0]->shape);
 }
 
+static plait_size cost_scatter(plait_sizes *sizes, const plait_node *node) {
+    return plait_size_add(sizes, cost_read(sizes, node),
+                          plait_shape_count(sizes, &node->args[1]->shape));
+}
+
+static plait_size cost_sort(plait_sizes *sizes, const plait_node *node) {
+    /* A step of a sort moves one element, and takes as long as a whole vector's arithmetic. */
+    enum { FOR_A_RESULT = 1024, FOR_A_KEY = 32 };
+    return plait_size_add(
+        sizes, plait_size_affine(sizes, plait_shape_count(sizes, &node->shape), FOR_A_RESULT, 0),
+        plait_size_affine(sizes, cost_read(sizes, node), FOR_A_KEY, 0));
+}
+
 static plait_size multiply_adds(plait_sizes *sizes, const plait_node *node, plait_size each) {
     return plait_size_mul(sizes, plait_shape_count(sizes, &node->shape),
                           plait_size_affine(sizes, each, 2, 0));
@@ -41,6 +54,7 @@ static plait_size cost_attention(plait_sizes *sizes, const plait_node *node) {
 #define VIEW PLAIT_FAMILY_VIEW
 #define FOLD PLAIT_FAMILY_FOLD
 #define TILED PLAIT_FAMILY_TILED
+#define LOOP PLAIT_FAMILY_LOOP
 #define COLLECTIVE PLAIT_FAMILY_COLLECTIVE
 
 const plait_primitive plait_primitives[PLAIT_OP_COUNT] = {
@@ -66,10 +80,17 @@ const plait_primitive plait_primitives[PLAIT_OP_COUNT] = {
     [PLAIT_OP_CONCAT] = {"concat", ELEMENT, plait_shape_concat, plait_factors_along, NULL,
                          plait_fold_concat},
     [PLAIT_OP_GATHER] = {"gather", ELEMENT, plait_shape_gather, plait_factors_gather, NULL, NULL},
+    [PLAIT_OP_SCATTER] = {"scatter", FOLD, plait_shape_scatter, plait_factors_scatter, cost_scatter,
+                          NULL},
     [PLAIT_OP_REDUCE] = {"reduce", FOLD, plait_shape_reduce, plait_factors_reduce, cost_read,
                          plait_fold_unchanged},
     [PLAIT_OP_SCAN] = {"scan", FOLD, plait_shape_scan, plait_factors_along, cost_read,
                        plait_fold_scan},
+    [PLAIT_OP_SORT] = {"sort", TILED, plait_shape_sort, plait_factors_along, cost_sort, NULL},
+    [PLAIT_OP_STEP] = {"step", LEAF, plait_shape_step, NULL, NULL, NULL},
+    [PLAIT_OP_CARRY] = {"carry", LOOP, plait_shape_carry, NULL, NULL, NULL},
+    [PLAIT_OP_LOOP] = {"loop", LOOP, plait_shape_loop, NULL, NULL, NULL},
+    [PLAIT_OP_HISTORY] = {"history", LOOP, plait_shape_history, NULL, NULL, NULL},
     [PLAIT_OP_MATMUL] = {"matmul", TILED, plait_shape_matmul, plait_factors_matmul, cost_matmul,
                          NULL},
     [PLAIT_OP_CONV] = {"conv", TILED, plait_shape_conv, plait_factors_conv, cost_conv, NULL},
@@ -86,14 +107,16 @@ plait_factors plait_node_factors(plait_arena *arena, plait_sizes *sizes, const p
     plait_factors factors = {.args = PLAIT_NEW(arena, plait_factor_row, node->arg_count)};
     memset(factors.result, PLAIT_NO_FACTOR, sizeof factors.result);
     memset(factors.args, PLAIT_NO_FACTOR, (size_t)node->arg_count * sizeof *factors.args);
-    if (plait_primitives[node->op].factors)
+    /* The body of a loop is never cut, so no collective is repeated. */
+    if (plait_primitives[node->op].factors && !node->loop)
         plait_primitives[node->op].factors(sizes, node, &factors);
     return factors;
 }
 
 plait_size plait_node_cost(plait_sizes *sizes, const plait_node *node) {
     const plait_primitive *primitive = &plait_primitives[node->op];
-    return primitive->cost ? primitive->cost(sizes, node) : plait_size_const(sizes, 0);
+    plait_size cost = primitive->cost ? primitive->cost(sizes, node) : plait_size_const(sizes, 0);
+    return node->loop ? plait_size_mul(sizes, cost, node->loop->attrs.start) : cost;
 }
 
 plait_attrs plait_fold_identity(plait_function function, plait_dtype dtype) {

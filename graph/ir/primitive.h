@@ -10,6 +10,7 @@ typedef enum plait_family {
     PLAIT_FAMILY_VIEW,    /* each element is one element of operand 0: index arithmetic alone */
     PLAIT_FAMILY_FOLD,    /* needs a loop of its own */
     PLAIT_FAMILY_TILED,   /* has a hand-written loop nest, which reads its operands from memory */
+    PLAIT_FAMILY_LOOP,    /* names the memory in which a loop keeps its carries */
     PLAIT_FAMILY_COLLECTIVE,
 } plait_family;
 

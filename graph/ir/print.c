@@ -21,7 +21,7 @@ static void print_attrs(plait_text *text, const plait_node *node) {
     if (node->op == PLAIT_OP_MAP || node->op == PLAIT_OP_ALL_REDUCE ||
         plait_node_family(node) == PLAIT_FAMILY_FOLD)
         plait_text_printf(text, " %s", plait_functions[attrs->function].name);
-    if (node->op == PLAIT_OP_PERMUTE || node->op == PLAIT_OP_GATHER)
+    if (node->op == PLAIT_OP_PERMUTE || node->op == PLAIT_OP_GATHER || node->op == PLAIT_OP_SCATTER)
         for (int32_t d = 0; d < node->args[0]->shape.dims; d++)
             plait_text_printf(text, d ? ",%d" : " order=%d", attrs->order[d]);
     if (node->op == PLAIT_OP_CONSTANT || node->op == PLAIT_OP_ATTENTION)

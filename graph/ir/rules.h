@@ -9,12 +9,13 @@ plait_shape_rule plait_shape_given, plait_shape_map, plait_shape_cast, plait_sha
     plait_shape_reshape, plait_shape_permute, plait_shape_broadcast, plait_shape_slice,
     plait_shape_window, plait_shape_pad, plait_shape_concat, plait_shape_gather, plait_shape_reduce,
     plait_shape_scan, plait_shape_matmul, plait_shape_conv, plait_shape_attention,
-    plait_shape_check;
+    plait_shape_check, plait_shape_scatter, plait_shape_sort, plait_shape_step, plait_shape_carry,
+    plait_shape_loop, plait_shape_history;
 
 typedef void plait_factor_rule(plait_sizes *sizes, const plait_node *node, plait_factors *factors);
 plait_factor_rule plait_factors_aligned, plait_factors_along, plait_factors_reshape,
-    plait_factors_permute, plait_factors_broadcast, plait_factors_gather, plait_factors_reduce,
-    plait_factors_matmul, plait_factors_conv, plait_factors_attention;
+    plait_factors_permute, plait_factors_broadcast, plait_factors_gather, plait_factors_scatter,
+    plait_factors_reduce, plait_factors_matmul, plait_factors_conv, plait_factors_attention;
 
 typedef plait_value plait_fold_rule(plait_graph *graph, const plait_node *node);
 plait_fold_rule plait_fold_map, plait_fold_cast, plait_fold_reshape, plait_fold_permute,

@@ -28,8 +28,9 @@ static bool expect_shape(plait_graph *graph, const plait_node *node, const plait
 
 static bool expect_function(plait_graph *graph, const plait_node *node, plait_dtype dtype) {
     const plait_function_traits *function = &plait_functions[node->attrs.function];
-    bool selects = node->attrs.function == PLAIT_FN_WHERE;
+    bool selects = node->attrs.function == PLAIT_FN_WHERE || node->attrs.function == PLAIT_FN_LAST;
     if ((function->categories & (1 << plait_dtypes[dtype].category)) &&
+        (node->attrs.function != PLAIT_FN_RANDOM || dtype == PLAIT_I64) &&
         (selects || plait_dtypes[dtype].compute == dtype))
         return true;
     plait_graph_fail(graph, PLAIT_UNSUPPORTED, "%s does not take %s", function->name,
@@ -107,9 +108,11 @@ bool plait_shape_map(plait_graph *graph, plait_node *node) {
 }
 
 bool plait_shape_cast(plait_graph *graph, plait_node *node) {
-    (void)graph;
+    plait_dtype from = node->args[0]->dtype, to = node->dtype;
+    bool same_bits = plait_dtypes[from].bytes == plait_dtypes[to].bytes && from != PLAIT_BOOL &&
+                     to != PLAIT_BOOL;
     node->shape = node->args[0]->shape;
-    return true;
+    return expect(graph, node, !node->attrs.integer || same_bits, "numbers of the same width");
 }
 
 bool plait_shape_reshape(plait_graph *graph, plait_node *node) {
@@ -205,26 +208,42 @@ bool plait_shape_concat(plait_graph *graph, plait_node *node) {
     return true;
 }
 
+/* Operands from `first` on are indices into operand 0, which have the shape `places`. */
+static bool expect_places(plait_graph *graph, const plait_node *node, const plait_shape *places,
+                          int32_t first) {
+    const plait_shape *data = &node->args[0]->shape;
+    for (int32_t i = first; i < node->arg_count; i++)
+        if (!expect(graph, node, node->args[i]->dtype == PLAIT_I64, "int64 indices") ||
+            !expect_shape(graph, node, places, &node->args[i]->shape, -1))
+            return false;
+    int32_t indexed = 0;
+    for (int32_t d = 0; d < data->dims; d++) {
+        int32_t from = node->attrs.order[d];
+        indexed += from == -1;
+        if (!expect(graph, node, from >= -1 && from < places->dims, "dimensions that exist"))
+            return false;
+        if (from >= 0 && node->op == PLAIT_OP_GATHER)
+            plait_graph_require_equal(graph, data->at[d], places->at[from], "gathered sizes");
+        else if (from >= 0)
+            plait_graph_require_at_most(graph, places->at[from], data->at[d], "scattered sizes");
+    }
+    return expect(graph, node, indexed == node->arg_count - first,
+                  "an index for each dimension named");
+}
+
 bool plait_shape_gather(plait_graph *graph, plait_node *node) {
     if (!expect(graph, node, node->arg_count > 1, "an index"))
         return false;
-    plait_value data = node->args[0];
-    node->dtype = data->dtype;
+    node->dtype = node->args[0]->dtype;
     node->shape = node->args[1]->shape;
-    for (int32_t i = 1; i < node->arg_count; i++)
-        if (!expect(graph, node, node->args[i]->dtype == PLAIT_I64, "int64 indices") ||
-            !expect_shape(graph, node, &node->shape, &node->args[i]->shape, -1))
-            return false;
-    int32_t indexed = 0;
-    for (int32_t d = 0; d < data->shape.dims; d++) {
-        int32_t from = node->attrs.order[d];
-        indexed += from == -1;
-        if (!expect(graph, node, from >= -1 && from < node->shape.dims, "dimensions that exist") ||
-            (from >= 0 && !plait_graph_require_equal(graph, data->shape.at[d], node->shape.at[from],
-                                                     "gathered sizes")))
-            return false;
-    }
-    return expect(graph, node, indexed == node->arg_count - 1, "an index for each dimension named");
+    return expect_places(graph, node, &node->shape, 1);
+}
+
+bool plait_shape_scatter(plait_graph *graph, plait_node *node) {
+    plait_shape_same(graph, node);
+    return expect(graph, node, node->args[1]->dtype == node->dtype, "operands of one type") &&
+           (node->attrs.function == PLAIT_FN_LAST || expect_fold(graph, node)) &&
+           expect_places(graph, node, &node->args[1]->shape, 2);
 }
 
 bool plait_shape_reduce(plait_graph *graph, plait_node *node) {
@@ -239,6 +258,52 @@ bool plait_shape_reduce(plait_graph *graph, plait_node *node) {
 
 bool plait_shape_scan(plait_graph *graph, plait_node *node) {
     return plait_shape_same(graph, node) && expect_dim(graph, node) && expect_fold(graph, node);
+}
+
+/* The prototype gives the count as its own last size. */
+bool plait_shape_sort(plait_graph *graph, plait_node *node) {
+    const plait_shape *x = &node->args[0]->shape;
+    plait_size count = node->shape.at[node->attrs.dim];
+    node->dtype = PLAIT_I64;
+    node->shape = *x;
+    node->shape.at[node->attrs.dim] = count;
+    return plait_graph_require_at_most(graph, count, x->at[node->attrs.dim],
+                                       "the number of elements to select");
+}
+
+bool plait_shape_step(plait_graph *graph, plait_node *node) {
+    return plait_graph_require_at_most(graph, plait_size_const(graph->sizes, 0), node->attrs.start,
+                                       "the trips of a loop");
+}
+
+bool plait_shape_carry(plait_graph *graph, plait_node *node) {
+    return plait_shape_same(graph, node) &&
+           expect(graph, node, node->args[1]->op == PLAIT_OP_STEP && !node->args[0]->loop,
+                  "a step, and a value from outside its loop") &&
+           expect(graph, node, node->shape.dims < PLAIT_MAX_DIMS, "fewer dimensions");
+}
+
+/* The operands are the carries, and then what each trip leaves for them. */
+bool plait_shape_loop(plait_graph *graph, plait_node *node) {
+    int32_t count = node->arg_count / 2;
+    for (int32_t i = 0; i < count; i++) {
+        plait_value carry = node->args[i], next = node->args[count + i];
+        if (!expect(graph, node, carry->op == PLAIT_OP_CARRY && carry->dtype == next->dtype,
+                    "carries that keep their type") ||
+            !expect_shape(graph, node, &carry->shape, &next->shape, -1))
+            return false;
+    }
+    return expect(graph, node, count > 0, "a carry");
+}
+
+bool plait_shape_history(plait_graph *graph, plait_node *node) {
+    plait_value carry = node->args[0]->args[node->attrs.index];
+    node->dtype = carry->dtype;
+    node->shape.dims = carry->shape.dims + 1;
+    node->shape.at[0] = plait_size_affine(graph->sizes, carry->loop->attrs.start, 1, 1);
+    for (int32_t d = 0; d < carry->shape.dims; d++)
+        node->shape.at[d + 1] = carry->shape.at[d];
+    return true;
 }
 
 /* A node with a packed operand was validated before it was packed, and brings its shape. */

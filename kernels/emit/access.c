@@ -190,3 +190,34 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
         scope->cost += MEMORY_COST * nest->variables[lane].extent->constant;
     }
 }
+
+void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value) {
+    const plait_nest *nest = e->nest;
+    const char *type = plait_dtypes[nest->root->dtype].short_name;
+    const char *function = plait_functions[nest->root->attrs.function].name;
+    guarding g = read_guards(e, scope, nest->guard);
+    const char *setup = look_up(e, g.variables | plait_size_variables(nest->address));
+    int32_t buffer = plait_emit_buffer(e, nest->target->storage, nest->root->dtype);
+    plait_size start = find_run_start(e, nest->address);
+    if (start && g.is_run && !g.narrowed) {
+        const char *run = plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, start));
+        plait_scope_line(scope, "if (%s1) store_%s(%s, %s_%s(load_lanes_%s(%s, 0, %s), v%d), %s);",
+                         g.uniform, type, run, function, type, type, run, scope->lanes, value,
+                         scope->lanes);
+        scope->cost += 2 * MEMORY_COST;
+        return;
+    }
+    /* Lanes may meet, so each has its turn. */
+    int32_t lane = scope->lanes ? nest->variables[nest->loops.at[nest->loops.count - 1]].lane
+                                : PLAIT_MAX_VARIABLES;
+    const char *element =
+        plait_emit_format(e, "m%d[%s]", buffer, plait_emit_size(e, nest->address));
+    plait_scope_line(scope, "%s lanes[LANES];", type);
+    plait_scope_line(scope, "store_%s(lanes, v%d, LANES);", type, value);
+    plait_scope_line(scope,
+                     "for (i64 x%d = 0; x%d < %s; x%d++) { %sif (%s1) "
+                     "store_first_%s(&%s, %s_%s(splat_%s(%s), splat_%s(lanes[x%d]))); }",
+                     lane, lane, scope->lanes ? scope->lanes : "1", lane, setup, g.all, type,
+                     element, function, type, type, element, type, lane);
+    scope->cost += 2 * MEMORY_COST * e->fusion->isa->lanes;
+}

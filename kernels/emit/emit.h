@@ -66,6 +66,8 @@ int32_t plait_emit_accumulator(plait_emitter *e, plait_scope *scope, plait_funct
  * INSIDE, and returns C for the vector. */
 const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *expr);
 void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value);
+/* Folds the value into the root of a nest that scatters. */
+void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value);
 
 /* tiled.c: the statements that describe the anchor to its driver, and call it. */
 void plait_emit_driver_call(plait_emitter *e);

@@ -25,7 +25,7 @@ static void emit_result(plait_emitter *e, plait_scope *scope) {
                          plait_dtypes[root->dtype].short_name, running, value);
         value = running;
     }
-    plait_emit_store(e, scope, value);
+    (nest->scatters ? plait_emit_update : plait_emit_store)(e, scope, value);
 }
 
 static void emit_inner_loops(plait_emitter *e, plait_scope *scope, int32_t first) {
@@ -33,8 +33,11 @@ static void emit_inner_loops(plait_emitter *e, plait_scope *scope, int32_t first
     for (int32_t i = first; i < loops->count; i++)
         scope = plait_scope_open_loop(e, scope, loops->at[i]);
     emit_result(e, scope);
-    for (int32_t i = loops->count - 1; i >= first; i--)
-        plait_scope_close_loop(e, loops->at[i], NULL, NULL);
+    for (int32_t i = loops->count - 1; i >= first; i--) {
+        bool is_shared = e->nest->scatters && loops->at[i] == e->nest->shared;
+        plait_scope_close_loop(e, loops->at[i], is_shared ? "first" : NULL,
+                               is_shared ? "stop" : NULL);
+    }
 }
 
 /* Threads share the trips of the outer `count` loops, taken as one. */
@@ -72,13 +75,20 @@ static void emit_plain(plait_emitter *e) {
     int32_t shared = nest->has_row
                          ? __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops))
                          : nest->loops.count;
-    if (shared > 0) {
+    if (nest->scatters && nest->shared != PLAIT_NO_VARIABLE) {
+        const char *trips = plait_emit_size(e, nest->variables[nest->shared].extent);
+        plait_scope_line(e->top, "const i64 first = share_start(%s, call->thread, call->threads);",
+                         trips);
+        plait_scope_line(
+            e->top, "const i64 stop = share_start(%s, call->thread + 1, call->threads);", trips);
+        emit_inner_loops(e, e->top, 0);
+    } else if (!nest->scatters && shared > 0) {
         emit_shared_loops(e, shared);
-        return;
+    } else {
+        plait_scope_line(e->top, "if (call->thread != 0) return;");
+        emit_inner_loops(e, e->top, 0);
+        e->task.cycles = plait_size_const(e->sizes, 0);
     }
-    plait_scope_line(e->top, "if (call->thread != 0) return;");
-    emit_inner_loops(e, e->top, 0);
-    e->task.cycles = plait_size_const(e->sizes, 0);
 }
 
 static void emit_finish(plait_emitter *e) {
@@ -107,6 +117,9 @@ static void write_function(const plait_emitter *e, plait_text *text, const char 
     for (int32_t i = 0; i < e->fusion->graph->symbol_count; i++)
         if (strstr(statements, plait_emit_format(e, "s%d", i)))
             plait_text_printf(text, "    const i64 s%d = call->symbols[%d];\n", i, i);
+    if (e->nest->loop)
+        plait_text_printf(text, "    const i64 s%d = call->trip;\n",
+                          e->fusion->graph->symbol_count);
     plait_text_printf(text, "%s}\n", statements);
 }
 
@@ -124,6 +137,7 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
         .fusion = fusion, .sizes = fusion->sizes, .nest = nest, .atoms.arena = fusion->arena};
     e.task = (plait_task){.node = find_namesake(nest),
                           .written = nest->target ? nest->target->storage : -1,
+                          .updates = nest->scatters,
                           .cycles = zero,
                           .scratch_bytes = zero};
     plait_text text = {.arena = fusion->arena};

@@ -1,6 +1,7 @@
 /* Describing a matmul, a convolution or an attention to the hand-written nest that drives it. */
 #include "kernels/runtime/tiled.h"
 #include "kernels/emit/emit.h"
+#include "kernels/runtime/sort.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,7 @@ static const plait_memory *operand_memory(const plait_emitter *e, int32_t operan
 
 static const char *operand_data(plait_emitter *e, int32_t operand) {
     const plait_memory *memory = operand_memory(e, operand);
-    int32_t buffer = plait_emit_buffer(e, memory->storage, e->nest->anchor->dtype);
+    int32_t buffer = plait_emit_buffer(e, memory->storage, e->nest->anchor->args[operand]->dtype);
     return plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, memory->offset));
 }
 
@@ -138,21 +139,39 @@ static void describe_attention(plait_emitter *e, plait_scope *scope) {
         plait_size_affine(e->sizes, plait_size_add(e->sizes, tile, head), sizeof(float), 0);
 }
 
+static void describe_sort(plait_emitter *e, plait_scope *scope) {
+    plait_value node = e->nest->anchor, keys = node->args[0];
+    plait_scope_line(scope, "const plait_sort problem = {");
+    plait_scope_line(scope, "    .keys = %s,", operand_data(e, 0));
+    plait_scope_line(scope, "    .key_bytes = %d,", plait_dtypes[keys->dtype].bytes);
+    set(e, scope, "rows", keys->shape.at[0]);
+    set(e, scope, "row_stride", operand_memory(e, 0)->strides[0]);
+    set(e, scope, "length", keys->shape.at[1]);
+    set(e, scope, "count", node->shape.at[1]);
+    int64_t bytes = 4 * sizeof(int64_t);
+    e->task.driver = PLAIT_DRIVER_SORT;
+    e->task.scratch_bytes =
+        plait_size_affine(e->sizes, keys->shape.at[1], bytes, bytes * PLAIT_SORT_SLACK);
+}
+
 void plait_emit_driver_call(plait_emitter *e) {
     /* A block of its own, so that what its sizes need is defined before it. */
     plait_scope *scope = plait_scope_open(e, e->top);
     plait_value node = e->nest->anchor;
-    (node->op == PLAIT_OP_ATTENTION ? describe_attention : describe_product)(e, scope);
+    (node->op == PLAIT_OP_ATTENTION ? describe_attention
+     : node->op == PLAIT_OP_SORT    ? describe_sort
+                                    : describe_product)(e, scope);
     plait_scope_line(scope, "    .finish = NAME(finish),");
     plait_scope_line(scope, "};");
     plait_scope_line(scope, "((plait_driver *)call->driver)(call, &problem);");
     plait_scope_close(e, scope, "");
 
     /* Two multiply-adds of vectors in a cycle, and a few elements of operand 1 fetched in one. */
-    plait_size arithmetic = plait_size_ceil_div(e->sizes, plait_node_cost(e->sizes, node),
-                                                4 * (int64_t)e->fusion->isa->lanes);
-    plait_size fetching =
-        plait_size_ceil_div(e->sizes, plait_shape_count(e->sizes, &node->args[1]->shape), 8);
+    plait_size arithmetic =
+        plait_size_ceil_div(e->sizes, plait_primitives[node->op].cost(e->sizes, node),
+                            4 * (int64_t)e->fusion->isa->lanes);
+    plait_size fetching = plait_size_ceil_div(
+        e->sizes, plait_shape_count(e->sizes, &node->args[node->arg_count > 1]->shape), 8);
     e->task.cycles =
         plait_size_add(e->sizes, e->task.cycles, plait_size_add(e->sizes, arithmetic, fetching));
 }

@@ -50,6 +50,8 @@ static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
     plait_dtype from = expr->args[0]->dtype, to = expr->dtype;
     const char *x = plait_emit_format(e, "v%d", plait_emit_value(e, expr->args[0]));
     const char *from_name = plait_dtypes[from].short_name;
+    if (expr->node->attrs.integer)
+        return plait_emit_format(e, "(v%s)%s", type_of(expr), x);
     if (plait_dtypes[from].compute != from)
         return plait_emit_format(e, "widen_from_%s(%s)", from_name, x);
     if (plait_dtypes[to].compute != to)

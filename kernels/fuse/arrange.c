@@ -122,7 +122,7 @@ static bool try_merge(const arrangement *a, plait_loops *loops, int32_t i) {
     plait_nest *nest = a->nest;
     int32_t outer = loops->at[i], inner = loops->at[i + 1];
     plait_variable *kept = &nest->variables[inner];
-    if (nest->has_row && (nest->row >> outer & 1) != (nest->row >> inner & 1))
+    if ((nest->row >> outer & 1) != (nest->row >> inner & 1))
         return false;
     plait_size leaves[] = {nest->variables[outer].size, kept->size};
     plait_size extent = plait_size_mul(a->sizes, nest->variables[outer].extent, kept->extent);
@@ -288,6 +288,34 @@ static void arrange_own_loops(const arrangement *a) {
     }
 }
 
+/* Updates that may meet keep their order. Threads share the outermost loop that is long enough,
+ * among those in which updates cannot meet. */
+static void arrange_scatter(const arrangement *a) {
+    enum { LONG_ENOUGH = 16 };
+    plait_nest *nest = a->nest;
+    plait_loops *loops = &nest->loops, given = *loops;
+    order_loops(a, loops, find_main_load(a, 0));
+    for (int32_t i = 0, next = 0; i < loops->count; i++) {
+        if (nest->row >> loops->at[i] & 1)
+            continue;
+        while (nest->row >> given.at[next] & 1)
+            next++;
+        loops->at[i] = given.at[next++];
+    }
+    merge_loops(a, loops);
+    if (loops->count > 0)
+        vectorize(a, loops->at[loops->count - 1]);
+    double longest = 1;
+    nest->shared = PLAIT_NO_VARIABLE;
+    for (int32_t i = 0; i < loops->count && longest < LONG_ENOUGH; i++) {
+        double trips = plait_nest_count(a->fusion, nest, plait_variable_bit(loops->at[i]));
+        if (nest->row >> loops->at[i] & 1 && trips > longest) {
+            longest = trips;
+            nest->shared = loops->at[i];
+        }
+    }
+}
+
 /* A fold that no outer lane reaches has the lanes to itself. */
 static void arrange_fold(const arrangement *a, plait_expr *fold) {
     order_loops(a, &fold->loops, find_main_load(a, plait_loops_variables(&fold->loops)));
@@ -314,6 +342,8 @@ bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
                                  : constant(&a, 0);
     if (nest->anchor)
         arrange_epilogue(&a);
+    else if (nest->scatters)
+        arrange_scatter(&a);
     else
         arrange_own_loops(&a);
     /* A fold's loops were made after those of the folds around it. */

@@ -41,7 +41,7 @@ static void find_epilogue(plait_fusion *fusion, plait_value anchor) {
     bool must_end = fusion->users[anchor->id].is_output;
     while (!must_end && inside.count < LONGEST_EPILOGUE) {
         plait_value node = grow(fusion, &inside, &open);
-        if (!node || fusion->anchors[node->id])
+        if (!node || fusion->anchors[node->id] || node->loop != anchor->loop)
             break;
         const plait_users *users = &fusion->users[node->id];
         bool closes = open == users->count;

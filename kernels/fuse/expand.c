@@ -38,9 +38,10 @@ plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, 
         expr->kind = PLAIT_EXPR_ZERO;
     } else if (node->op == PLAIT_OP_CONSTANT) {
         expr->kind = PLAIT_EXPR_CONSTANT;
-    } else if (node->op == PLAIT_OP_SIZE || node->op == PLAIT_OP_IOTA) {
+    } else if (node->op == PLAIT_OP_SIZE || node->op == PLAIT_OP_IOTA ||
+               node->op == PLAIT_OP_STEP) {
         expr->kind = PLAIT_EXPR_INDEX;
-        expr->value = node->op == PLAIT_OP_SIZE ? node->attrs.start : key.index.at[0];
+        expr->value = plait_leaf_size(fusion, node, &key.index);
     } else {
         plait_demands *demands = &expansion->demands[node->id];
         PLAIT_PUSH(fusion->arena, demands->exprs, demands->count, expr);
@@ -91,34 +92,57 @@ static void expand_concat(plait_expansion *expansion, plait_expr *expr) {
     }
 }
 
-static void expand_gather(plait_expansion *expansion, plait_expr *expr) {
+/* A variable that takes its value from data. */
+static plait_size look_up(plait_expansion *expansion, const plait_expr *context, plait_value places,
+                          plait_size extent) {
     plait_fusion *fusion = expansion->fusion;
+    /* Its extent is 2 at least, since a variable that has one value is no variable. */
+    int32_t number = plait_nest_add_variable(
+        fusion, context->nest, extent->high < 2 ? plait_size_const(fusion->sizes, 2) : extent);
+    plait_variable *variable = &context->nest->variables[number];
+    variable->source = plait_demand(expansion, context, places, &context->index);
+    return variable->size;
+}
+
+plait_expr plait_expand_place(plait_expansion *expansion, const plait_expr *expr) {
+    plait_sizes *sizes = expansion->fusion->sizes;
     plait_value node = expr->node, data = node->args[0];
-    plait_expr guarded = *expr, *into = expr;
-    plait_expr *zero = plait_nest_add_expr(
-        fusion, expr->nest, (plait_expr){.kind = PLAIT_EXPR_ZERO, .dtype = expr->dtype});
-    plait_index index = {0};
-    for (int32_t d = 0, next = 1; d < data->shape.dims; d++) {
+    plait_expr place = *expr;
+    for (int32_t d = 0, next = node->op == PLAIT_OP_GATHER ? 1 : 2; d < data->shape.dims; d++) {
         if (node->attrs.order[d] >= 0) {
-            index.at[d] = expr->index.at[node->attrs.order[d]];
+            place.index.at[d] = expr->index.at[node->attrs.order[d]];
             continue;
         }
-        /* Its extent is 2 at least, since a variable that has one value is no variable. */
         plait_size extent = data->shape.at[d];
-        int32_t number = plait_nest_add_variable(
-            fusion, expr->nest,
-            plait_size_is(extent, 1) ? plait_size_const(fusion->sizes, 2) : extent);
-        plait_variable *variable = &expr->nest->variables[number];
-        variable->source = plait_demand(expansion, expr, node->args[next++], &expr->index);
-        index.at[d] = variable->size;
-        guarded.guard = add_guard(expansion, &guarded, variable->size, extent);
-        make_choice(into, guarded.guard, NULL, zero);
-        if (next < node->arg_count)
-            into = into->args[1] =
-                plait_nest_add_expr(fusion, expr->nest, (plait_expr){.dtype = expr->dtype});
+        plait_value places = node->args[next++];
+        plait_size known = plait_value_as_size(expansion->fusion, places, &expr->index);
+        place.index.at[d] = known ? known : look_up(expansion, expr, places, extent);
+        place.gathered |= !known;
+        if (!known || !plait_size_at_most(sizes, plait_size_const(sizes, 0), known) ||
+            !plait_size_at_most(sizes, known, plait_size_affine(sizes, extent, 1, -1)))
+            place.guard = add_guard(expansion, &place, place.index.at[d], extent);
     }
-    guarded.gathered = true;
-    into->args[1] = plait_demand(expansion, &guarded, data, &index);
+    return place;
+}
+
+static void expand_gather(plait_expansion *expansion, plait_expr *expr) {
+    plait_fusion *fusion = expansion->fusion;
+    plait_expr place = plait_expand_place(expansion, expr);
+    plait_expr *element = plait_demand(expansion, &place, expr->node->args[0], &place.index);
+    plait_expr *zero = plait_nest_add_expr(
+        fusion, expr->nest, (plait_expr){.kind = PLAIT_EXPR_ZERO, .dtype = expr->dtype});
+    /* A load gives zero by itself where it reads nothing. */
+    bool is_load = place.gathered && (plait_node_family(element->node) != PLAIT_FAMILY_LEAF ||
+                                      element->node->op == PLAIT_OP_SOURCE);
+    for (plait_expr *guard = place.guard; guard != expr->guard && !is_load; guard = guard->guard) {
+        plait_expr *choice =
+            plait_nest_add_expr(fusion, expr->nest, (plait_expr){.dtype = expr->dtype});
+        make_choice(choice, guard, element, zero);
+        element = choice;
+    }
+    expr->kind = PLAIT_EXPR_MAP;
+    expr->function = PLAIT_FN_LAST;
+    expr->args[0] = expr->args[1] = element;
 }
 
 static void expand_reduce(plait_expansion *expansion, plait_expr *expr) {
@@ -137,6 +161,10 @@ static void expand_reduce(plait_expansion *expansion, plait_expr *expr) {
 void plait_expand(plait_expansion *expansion, plait_expr *expr) {
     plait_value node = expr->node;
     expr->function = node->attrs.function;
+    if (node == expr->nest->anchor) {
+        expr->kind = PLAIT_EXPR_TILE;
+        return;
+    }
     switch (node->op) {
     case PLAIT_OP_PAD:
         choose_part(expansion, expr, expr, node->args[0], node->attrs.start,

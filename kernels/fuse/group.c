@@ -1,7 +1,7 @@
 /* Which values are stored. A value is computed inside the one nest that uses it, unless that would
  * compute its elements many times over. Each nest stores one value, so nests cannot form a cycle.
  */
-#include "kernels/fuse/expand.h"
+#include "kernels/fuse/open.h"
 
 enum {
     MOST_EXPRS = 200,
@@ -70,8 +70,8 @@ static bool is_computed_once(grouping *g, plait_expr *demand) {
     plait_variables set = demand_variables(demand), own = plait_loops_variables(&nest->loops);
     double elements =
         plait_shape_estimate(g->fusion->sizes, &demand->node->shape, g->fusion->symbols);
-    if (g->follows_fold[demand->node->id] && !nest->has_row && !nest->anchor && !(set & ~own) &&
-        plait_nest_count(g->fusion, nest, set) <= elements &&
+    if (g->follows_fold[demand->node->id] && !nest->has_row && !nest->anchor && !nest->scatters &&
+        !(set & ~own) && plait_nest_count(g->fusion, nest, set) <= elements &&
         (set || plait_nest_count(g->fusion, nest, own) <= MOST_SERIAL_ELEMENTS)) {
         nest->has_row = true;
         nest->row = set;
@@ -103,7 +103,7 @@ static bool can_inline(grouping *g, plait_value node) {
     if (node->op == PLAIT_OP_PAD || g->index_cost[node->id] <= MOST_FREE_COST)
         return true;
     int32_t repeated = nest->repeated_cost + (demands->count - 1) * element_cost(node);
-    if (!one_nest || repeated > MOST_REPEATED_COST ||
+    if (!one_nest || nest->loop != node->loop || repeated > MOST_REPEATED_COST ||
         (node->op == PLAIT_OP_REDUCE && (nest->anchor || demands->count > 1)) ||
         (node->op == PLAIT_OP_CONCAT && node->arg_count > MOST_INLINE_PARTS))
         return false;
@@ -115,109 +115,9 @@ static bool can_inline(grouping *g, plait_value node) {
 }
 
 static bool must_store(const plait_fusion *fusion, plait_value node) {
-    return fusion->users[node->id].is_output || fusion->ends_epilogue[node->id] ||
+    return fusion->memories[node->id].placed || fusion->ends_epilogue[node->id] ||
            node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_SCAN || node->op == PLAIT_OP_CHECK ||
-           node->op == PLAIT_OP_SOURCE || plait_node_family(node) == PLAIT_FAMILY_COLLECTIVE;
-}
-
-/* A nest with a loop for each dimension of `shape`. */
-static plait_nest *open_nest(plait_fusion *fusion, plait_value root, const plait_shape *shape) {
-    plait_nest *nest = PLAIT_NEW(fusion->arena, plait_nest, 1);
-    nest->root = root;
-    nest->target = &fusion->memories[root->id];
-    for (int32_t d = 0; d < shape->dims; d++)
-        nest->index.at[d] = plait_nest_add_loop(fusion, nest, &nest->loops, shape->at[d]);
-    PLAIT_PUSH(fusion->arena, fusion->nests, fusion->nest_count, nest);
-    return nest;
-}
-
-static plait_expr *demand_in(grouping *g, plait_nest *nest, plait_value node,
-                             const plait_index *index) {
-    return plait_demand(&g->expansion, &(plait_expr){.nest = nest}, node, index);
-}
-
-/* Each part is copied by a nest of its own. */
-static void open_concat(grouping *g, plait_value node) {
-    int32_t dim = node->attrs.dim;
-    plait_size start = node->shape.at[dim];
-    for (int32_t i = node->arg_count - 1; i >= 0; i--) {
-        plait_value part = node->args[i];
-        plait_nest *nest = open_nest(g->fusion, node, &part->shape);
-        nest->body = demand_in(g, nest, part, &nest->index);
-        start = plait_size_sub(g->fusion->sizes, start, part->shape.at[dim]);
-        nest->index.at[dim] = plait_size_add(g->fusion->sizes, nest->index.at[dim], start);
-    }
-}
-
-/* The nest's loops run over the anchor. This follows the views from there to `node`. */
-static plait_index index_from_anchor(const plait_fusion *fusion, const plait_nest *nest,
-                                     plait_value node) {
-    if (node == nest->anchor)
-        return nest->index;
-    int32_t inside = 0;
-    while (fusion->anchors[node->args[inside]->id] != nest->anchor)
-        inside++;
-    plait_index index = index_from_anchor(fusion, nest, node->args[inside]);
-    return plait_node_family(node) == PLAIT_FAMILY_VIEW
-               ? plait_view_result(fusion->sizes, node, &index)
-               : index;
-}
-
-static void meet_in_place(grouping *g, plait_expr *demand) {
-    if (demand->node == demand->nest->anchor)
-        demand->kind = PLAIT_EXPR_TILE;
-    else
-        plait_expand(&g->expansion, demand);
-}
-
-static void open_root(grouping *g, plait_value node) {
-    plait_fusion *fusion = g->fusion;
-    plait_value anchor = fusion->anchors[node->id];
-    plait_nest *nest = open_nest(fusion, node, anchor ? &anchor->shape : &node->shape);
-    if (plait_node_family(node) == PLAIT_FAMILY_COLLECTIVE ||
-        plait_size_is(plait_shape_count(fusion->sizes, &node->shape), 0))
-        return;
-    nest->anchor = anchor;
-    if (anchor)
-        nest->index = index_from_anchor(fusion, nest, node);
-    if (plait_node_family(node) == PLAIT_FAMILY_FOLD) {
-        nest->has_row = true;
-        nest->row = plait_loops_variables(&nest->loops);
-    }
-    if (node->op == PLAIT_OP_SCAN)
-        nest->row &= ~plait_size_variables(nest->index.at[node->attrs.dim]);
-
-    if (node->op == PLAIT_OP_CHECK) {
-        nest->target = NULL;
-        nest->shown = demand_in(g, nest, node->args[1], &nest->index);
-    }
-    if (node->op == PLAIT_OP_CHECK || node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_SCAN) {
-        nest->body = demand_in(g, nest, node->args[0], &nest->index);
-    } else if (plait_node_family(node) == PLAIT_FAMILY_VIEW) {
-        plait_index index = plait_view_source(fusion->sizes, node, &nest->index);
-        nest->body = demand_in(g, nest, node->args[0], &index);
-    } else if (plait_node_family(node) == PLAIT_FAMILY_LEAF) {
-        nest->body = demand_in(g, nest, node, &nest->index);
-    } else {
-        plait_expr body = {.dtype = node->dtype, .node = node, .index = nest->index};
-        nest->body = plait_nest_add_expr(fusion, nest, body);
-        meet_in_place(g, nest->body);
-    }
-}
-
-/* A value is computed straight into the first output that it is, and copied to any other. */
-static void open_outputs(grouping *g) {
-    plait_fusion *fusion = g->fusion;
-    for (int32_t i = 0; i < fusion->graph->output_count; i++) {
-        const plait_port *port = &fusion->graph->outputs[i];
-        plait_memory *memory = &fusion->memories[port->value->id];
-        if (memory->placed || plait_node_family(port->value) == PLAIT_FAMILY_COLLECTIVE) {
-            plait_nest *nest = open_nest(fusion, port->value, &port->value->shape);
-            memory = nest->target = PLAIT_NEW(fusion->arena, plait_memory, 1);
-            nest->body = demand_in(g, nest, port->value, &nest->index);
-        }
-        plait_memory_place_port(fusion, memory, port);
-    }
+           node->op == PLAIT_OP_SCATTER || plait_has_own_memory(node);
 }
 
 static void visit(grouping *g, plait_value node) {
@@ -229,12 +129,10 @@ static void visit(grouping *g, plait_value node) {
         if (stored)
             demands->exprs[i]->kind = PLAIT_EXPR_LOAD;
         else
-            meet_in_place(g, demands->exprs[i]);
+            plait_expand(&g->expansion, demands->exprs[i]);
     }
-    if (stored && node->op == PLAIT_OP_CONCAT)
-        open_concat(g, node);
-    else if (stored && node->op != PLAIT_OP_SOURCE)
-        open_root(g, node);
+    if (stored)
+        plait_open_nests(&g->expansion, node);
 }
 
 void plait_fusion_make_nests(plait_fusion *fusion) {
@@ -251,7 +149,7 @@ void plait_fusion_make_nests(plait_fusion *fusion) {
         if (live[port->value->id])
             plait_memory_place_port(fusion, &fusion->memories[port->value->id], port);
     }
-    open_outputs(&g);
+    plait_open_outputs(&g.expansion);
     for (int32_t id = graph->node_count - 1; id >= 0; id--)
         if (live[id])
             visit(&g, graph->nodes[id]);

@@ -23,6 +23,15 @@ void plait_memory_place(plait_fusion *fusion, plait_memory *memory, plait_value 
     plait_shape_strides(fusion->sizes, &value->shape, order, memory->strides);
 }
 
+void plait_memory_place_carry(plait_fusion *fusion, plait_memory *memory, plait_value carry) {
+    plait_sizes *sizes = fusion->sizes;
+    plait_memory_place(fusion, memory, carry, NULL);
+    plait_size *bytes = &fusion->tasks.storages[memory->storage].bytes;
+    *bytes =
+        plait_size_mul(sizes, *bytes, plait_size_affine(sizes, carry->loop->attrs.start, 1, 1));
+    memory->offset = plait_size_mul(sizes, fusion->trip, plait_shape_count(sizes, &carry->shape));
+}
+
 plait_size plait_memory_address(plait_sizes *sizes, const plait_memory *memory,
                                 const plait_index *index, int32_t dims) {
     plait_size address = memory->offset;

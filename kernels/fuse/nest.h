@@ -88,6 +88,12 @@ typedef struct plait_nest {
     plait_size address;
     plait_expr *body;
     plait_expr *shown; /* for a check */
+    plait_value loop;  /* the step of the loop that it runs in, or NULL */
+    /* The body is folded into what the root already holds, where the chain of `guard` is true.
+     * Then `row` has the loops whose trips never meet in memory, and threads share one of them. */
+    bool scatters;
+    plait_expr *guard;
+    int32_t shared;
     /* The tiled node whose tiles the nest finishes, or NULL. Its loops are then batch, row, column.
      */
     plait_value anchor;
@@ -115,6 +121,7 @@ typedef struct plait_fusion {
     const plait_cpu *cpu;
     const plait_isa *isa;
     const int64_t *symbols;
+    plait_size trip; /* a symbol after the graph's own, which counts the trips of a loop */
     const plait_users *users;
     plait_value *anchors; /* the tiled node whose epilogue a node is in, itself included; or NULL */
     bool *ends_epilogue;
@@ -137,6 +144,8 @@ void plait_memory_place_port(plait_fusion *fusion, plait_memory *memory, const p
 /* A new temporary. NULL `order` means row-major. */
 void plait_memory_place(plait_fusion *fusion, plait_memory *memory, plait_value value,
                         const int32_t *order);
+/* A temporary with a row for each trip of the carry's loop, and one more. */
+void plait_memory_place_carry(plait_fusion *fusion, plait_memory *memory, plait_value carry);
 plait_size plait_memory_address(plait_sizes *sizes, const plait_memory *memory,
                                 const plait_index *index, int32_t dims);
 
@@ -146,6 +155,12 @@ plait_index plait_view_result(plait_sizes *sizes, plait_value view, const plait_
 /* Splits a row-major position into `count` coordinates. */
 void plait_index_split(plait_sizes *sizes, plait_size position, const plait_size *extents,
                        int32_t count, plait_size *coordinates);
+
+/* affine.c: the element of an int64 value as index arithmetic, or NULL if it is more than that. */
+plait_size plait_value_as_size(const plait_fusion *fusion, plait_value node,
+                               const plait_index *index);
+/* The same for a leaf that is not a source. */
+plait_size plait_leaf_size(const plait_fusion *fusion, plait_value leaf, const plait_index *index);
 
 /* nest.c */
 plait_expr *plait_nest_add_expr(plait_fusion *fusion, plait_nest *nest, plait_expr expr);

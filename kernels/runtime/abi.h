@@ -23,6 +23,7 @@ typedef struct plait_call {
     plait_fault *fault;
     int32_t thread;
     int32_t threads;
+    int64_t trip; /* of the loop that the kernel is in */
 } plait_call;
 
 typedef void plait_kernel_function(const plait_call *call);

@@ -51,7 +51,8 @@ typedef union {
     INLINE v##T where_##T(vb8 condition, v##T yes, v##T no) {                                      \
         v##BITS mask = CONVERT(BITS, condition);                                                   \
         return (v##T)((mask & (v##BITS)yes) | (~mask & (v##BITS)no));                              \
-    }
+    }                                                                                              \
+    BINARY(last, T, ((void)a, b))
 
 #define NUMBER_FUNCTIONS(T, BITS, COMPARISON)                                                      \
     COMPARISON(eq, T, ==)                                                                          \

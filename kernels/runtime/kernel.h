@@ -3,6 +3,8 @@
 #define PLAIT_RUNTIME_KERNEL_H
 
 #include "functions.h"
+#include "random.h"
+#include "sort.h"
 #include "tiled.h"
 
 INLINE int inside(i64 index, i64 extent) {
@@ -28,15 +30,11 @@ INLINE vf32 finish_sum(const long_sum *sum, vf32 partial) {
 
 /* Records the first of `count` lanes that is not `ok`, unless something failed before. */
 INLINE void check(const plait_call *call, i32 number, vb8 ok, vi64 shown, i64 count) {
-    vb8 failed = ~ok & lanes_between(0, count);
-    FOLD_LANES(or_b8, failed);
-    if (__builtin_expect(!failed[0], 1) || call->fault->raised || call->fault->raised++)
+    u32 failed = lane_bits(~ok & lanes_between(0, count));
+    if (__builtin_expect(!failed, 1) || call->fault->raised || call->fault->raised++)
         return;
-    int lane = 0;
-    while (ok[lane])
-        lane++;
     call->fault->check = number;
-    call->fault->value = shown[lane];
+    call->fault->value = shown[__builtin_ctz(failed)];
 }
 
 #endif

@@ -124,6 +124,18 @@ INLINE vf32 at_most(vf32 limit, vf32 x) {
 #endif
 }
 
+/* A bit for each lane that is true. */
+INLINE u32 lane_bits(vb8 x) {
+#if defined(__AVX512F__)
+    return __builtin_ia32_cvtd2mask512(x);
+#elif defined(__AVX2__)
+    return __builtin_ia32_movmskps256((vf32)x);
+#else
+    vi32 bits = x & (vi32){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
 /* Lanes first to end - 1 are from[first] to from[end - 1], and the rest zero. Nothing else is read.
  * 0 <= first, and end <= LANES. */
 INLINE vf32 load_lanes_32(const void *from, i64 first, i64 end) {

@@ -23,6 +23,8 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
         return select_conv(s, &node);
     case PLAIT_OP_ATTENTION:
         return attend(s, node);
+    case PLAIT_OP_SORT:
+        return select_sort(s, &node);
     case PLAIT_OP_REDUCE:
         return select_fold(s, node.attrs.function, node.args[0], node.attrs.reduced);
     default:

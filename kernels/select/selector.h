@@ -29,6 +29,9 @@ plait_value select_in_memory(const selector *s, plait_value x);
 plait_value select_matmul(const selector *s, plait_value a, plait_value b);
 plait_value select_conv(const selector *s, const plait_node *node);
 
+/* sort.c */
+plait_value select_sort(const selector *s, const plait_node *node);
+
 /* fold.c */
 plait_value select_fold(const selector *s, plait_function function, plait_value x,
                         uint32_t reduced);

@@ -171,17 +171,45 @@ static bounded make_concat(const maker *m, bounded x, int32_t dim) {
     return (bounded){plait_build_concat(m->graph, parts, count, dim), x.bound};
 }
 
-static bounded make_gather(const maker *m, bounded x, int32_t dim) {
+/* Data, or arithmetic on the position along `dim`. Either may fall outside. */
+static plait_value make_index(const maker *m, const plait_shape *shape, int32_t dim) {
+    static const plait_function functions[] = {PLAIT_FN_ADD, PLAIT_FN_SUB, PLAIT_FN_MUL,
+                                               PLAIT_FN_DIV, PLAIT_FN_REM, PLAIT_FN_MIN,
+                                               PLAIT_FN_MAX};
+    if (pick(m, 3) > 0)
+        return companion(m, PLAIT_I64, shape).value;
+    plait_value index = plait_build_iota(m->graph, shape->at[dim]);
+    for (int32_t i = pick(m, 4); i > 0; i--)
+        index = test_binary(m->c, functions[pick(m, PLAIT_COUNT_OF(functions))], index,
+                            plait_build_integer(m->graph, PLAIT_I64, 1 + pick(m, 4)));
+    plait_shape line = *shape;
+    for (int32_t d = 0; d < line.dims; d++)
+        line.at[d] = d == dim ? line.at[d] : test_size(m->c, 1);
+    return plait_build_broadcast(m->graph, test_reshape(m->c, index, line), shape);
+}
+
+static bounded make_indexed(const maker *m, bounded x, int32_t dim) {
+    static const plait_function functions[] = {PLAIT_FN_ADD, PLAIT_FN_MAX, PLAIT_FN_LAST};
     plait_shape shape = x.value->shape;
-    int32_t from[PLAIT_MAX_DIMS], other = pick(m, shape.dims);
-    plait_value indices[2];
+    int32_t from[PLAIT_MAX_DIMS], other = pick(m, shape.dims), count = other == dim ? 1 : 2;
     shape.at[dim] = random_size(m);
     for (int32_t d = 0; d < shape.dims; d++)
         from[d] = d == dim || d == other ? -1 : d;
-    for (int32_t i = 0; i < 2; i++)
-        indices[i] = companion(m, PLAIT_I64, &shape).value;
-    return (bounded){plait_build_gather(m->graph, x.value, from, indices, other == dim ? 1 : 2),
-                     x.bound};
+    plait_value indices[2] = {make_index(m, &shape, dim)};
+    indices[1] = make_index(m, &shape, other);
+    if (pick(m, 2))
+        return (bounded){plait_build_gather(m->graph, x.value, from, indices, count), x.bound};
+    bounded updates = companion(m, x.value->dtype, &shape);
+    plait_function function = functions[pick(m, PLAIT_COUNT_OF(functions))];
+    return (bounded){
+        plait_build_scatter(m->graph, function, x.value, updates.value, from, indices, count),
+        x.bound + updates.bound * largest(shape.at[dim]) * largest(shape.at[other])};
+}
+
+static bounded make_sort(const maker *m, bounded x, int32_t dim) {
+    plait_size length = x.value->shape.at[x.value->shape.dims - 1];
+    plait_size count = dim % 2 ? length : plait_size_min(m->graph->sizes, length, random_size(m));
+    return (bounded){plait_build_sort(m->graph, x.value, count, pick(m, 2)), largest(length)};
 }
 
 static bounded make_fold(const maker *m, bounded x, int32_t dim) {
@@ -258,6 +286,37 @@ static bounded make_conv(const maker *m, bounded x, int32_t dim) {
                      x.bound * 3 * (double)(taps * channels)};
 }
 
+/* Two carries that feed each other, over the rows of x. Clamping keeps them small. */
+static bounded make_loop(const maker *m, bounded x, int32_t dim) {
+    plait_graph *graph = m->graph;
+    plait_shape row = {.dims = x.value->shape.dims - 1};
+    int32_t from[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; d <= row.dims; d++) {
+        from[d] = d == dim ? -1 : d - (d > dim);
+        row.at[d] = x.value->shape.at[d + (d >= dim && d < row.dims)];
+    }
+    plait_value sequence = as_float(m, x.value),
+                step = plait_build_step(graph, x.value->shape.at[dim]);
+    bounded first = companion(m, sequence->dtype, &row);
+    plait_value carries[2] = {plait_build_carry(graph, step, first.value)};
+    carries[1] = plait_build_carry(graph, step, first.value);
+    plait_value index = plait_build_broadcast(graph, step, &row), mixed = carries[0];
+    plait_value element = plait_build_gather(graph, sequence, from, &index, 1);
+    if (row.dims >= 2) {
+        plait_shape square = row;
+        square.at[row.dims - 2] = row.at[row.dims - 1];
+        mixed = plait_build_matmul(graph, mixed, new_source(m, sequence->dtype, &square).value);
+    }
+    plait_value limit = plait_build_integer(graph, sequence->dtype, 5), nexts[2], histories[2];
+    nexts[1] =
+        test_binary(m->c, PLAIT_FN_REM, test_binary(m->c, PLAIT_FN_ADD, mixed, element), limit);
+    nexts[0] = pick(m, 2) ? carries[1] : test_binary(m->c, PLAIT_FN_SUB, nexts[1], carries[1]);
+    plait_build_loop(graph, carries, nexts, 2, histories);
+    double bound = first.bound + 10, width = row.dims ? largest(row.at[row.dims - 1]) : 1;
+    return (bounded){histories[pick(m, 2)],
+                     3 * bound * width + x.bound < LARGEST_BOUND ? bound : LARGEST_BOUND};
+}
+
 static bool is_modest(const maker *m, bounded made) {
     return made.bound < LARGEST_BOUND && made.value->shape.dims <= 5 &&
            largest(plait_shape_count(m->graph->sizes, &made.value->shape)) <= MOST_ELEMENTS;
@@ -274,9 +333,9 @@ static bounded first_source(const maker *m) {
 
 void test_make_random_graph(test_case *c) {
     static bounded (*const makers[])(const maker *, bounded, int32_t) = {
-        make_map,     make_map,   make_map,    make_cast,   make_reshape,
-        make_permute, make_slice, make_pad,    make_concat, make_gather,
-        make_fold,    make_fold,  make_matmul, make_linear, make_conv};
+        make_map,   make_map,  make_map,    make_cast,    make_reshape, make_permute,
+        make_slice, make_pad,  make_concat, make_indexed, make_indexed, make_sort,
+        make_loop,  make_fold, make_fold,   make_matmul,  make_linear,  make_conv};
     maker m = {.c = c, .graph = c->graph};
     m.values[0] = first_source(&m);
     m.count = 1;

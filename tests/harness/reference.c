@@ -8,6 +8,7 @@ typedef struct site {
     plait_value node;
     const test_array *values;
     const int64_t *symbols;
+    int64_t trip;
 } site;
 
 static int64_t evaluate(plait_size size, const int64_t *symbols) {
@@ -53,8 +54,9 @@ double test_apply(plait_function function, double a, double b) {
     const double results[PLAIT_FN_COUNT] = {[PLAIT_FN_ADD] = a + b,
                                             [PLAIT_FN_SUB] = a - b,
                                             [PLAIT_FN_MUL] = a * b,
-                                            [PLAIT_FN_DIV] = a / b,
                                             [PLAIT_FN_NEG] = -a,
+                                            [PLAIT_FN_LAST] = b,
+                                            [PLAIT_FN_DIV] = a / b,
                                             [PLAIT_FN_EQ] = a == b,
                                             [PLAIT_FN_NE] = a != b,
                                             [PLAIT_FN_LT] = a < b,
@@ -143,15 +145,48 @@ static double attend(const site *s, const int64_t *at) {
     return weights == 0 ? 0 : total / weights;
 }
 
-static double gather(const site *s, const int64_t *at) {
+/* Where a gather reads or a scatter writes, or NULL. `next` is the first index operand. */
+static double *find_place(const site *s, const test_array *data, const int64_t *at, int32_t next) {
     int64_t index[PLAIT_MAX_DIMS] = {0};
-    for (int32_t d = 0, next = 1; d < operand(s, 0)->dims; d++) {
+    for (int32_t d = 0; d < data->dims; d++) {
         int32_t from = s->node->attrs.order[d];
         index[d] = from >= 0 ? at[from] : (int64_t)read(s, next++, at);
-        if (index[d] < 0 || index[d] >= operand(s, 0)->shape[d])
-            return 0;
+        if (index[d] < 0 || index[d] >= data->shape[d])
+            return NULL;
     }
-    return read(s, 0, index);
+    return test_element(data, index);
+}
+
+static double gather(const site *s, const int64_t *at) {
+    const double *place = find_place(s, operand(s, 0), at, 1);
+    return place ? *place : 0;
+}
+
+static void scatter(const site *s, const test_array *result) {
+    const test_array *updates = operand(s, 1);
+    for (int64_t flat = 0; flat < updates->count; flat++) {
+        int64_t at[PLAIT_MAX_DIMS] = {0};
+        test_unravel(updates->shape, updates->dims, flat, at);
+        double *place = find_place(s, result, at, 2);
+        if (place)
+            *place = test_apply(s->node->attrs.function, *place, updates->at[flat]);
+    }
+}
+
+static void sort(const site *s, const test_array *result) {
+    int64_t length = operand(s, 0)->shape[result->dims - 1],
+            count = result->shape[result->dims - 1];
+    double sign = s->node->attrs.integer ? -1 : 1;
+    for (int64_t row = 0; row * count < result->count; row++) {
+        const double *keys = operand(s, 0)->at + row * length;
+        for (int64_t i = 0; i < length; i++) {
+            int64_t before = 0;
+            for (int64_t j = 0; j < length; j++)
+                before += sign * keys[j] < sign * keys[i] || (keys[j] == keys[i] && j < i);
+            if (before < count)
+                result->at[row * count + before] = (double)i;
+        }
+    }
 }
 
 static double move(const site *s, int64_t *at) {
@@ -185,6 +220,12 @@ static double compute(const site *s, int64_t flat, int64_t *at) {
         return (double)evaluate(node->attrs.start, s->symbols);
     case PLAIT_OP_IOTA:
         return (double)flat;
+    case PLAIT_OP_STEP:
+        return (double)s->trip;
+    case PLAIT_OP_SORT:
+        return 0;
+    case PLAIT_OP_HISTORY:
+        return s->values[node->args[0]->args[node->attrs.index]->id].at[flat];
     case PLAIT_OP_MAP:
         if (node->attrs.function == PLAIT_FN_WHERE)
             return read(s, read(s, 0, at) != 0 ? 1 : 2, at);
@@ -192,6 +233,8 @@ static double compute(const site *s, int64_t flat, int64_t *at) {
     case PLAIT_OP_CAST:
     case PLAIT_OP_RESHAPE:
     case PLAIT_OP_CHECK:
+    case PLAIT_OP_SCATTER:
+    case PLAIT_OP_CARRY:
         return operand(s, 0)->at[flat];
     case PLAIT_OP_GATHER:
         return gather(s, at);
@@ -209,6 +252,54 @@ static double compute(const site *s, int64_t flat, int64_t *at) {
     }
 }
 
+static test_array compute_all(const site *s, plait_arena *arena) {
+    plait_value node = s->node;
+    test_array result = test_array_make(arena, &node->shape, s->symbols);
+    for (int64_t flat = 0; flat < result.count; flat++) {
+        int64_t at[PLAIT_MAX_DIMS] = {0};
+        test_unravel(result.shape, result.dims, flat, at);
+        double exact = compute(s, flat, at);
+        result.at[flat] = node->dtype == PLAIT_F32    ? (float)exact
+                          : node->dtype == PLAIT_BOOL ? exact != 0
+                          : node->dtype == PLAIT_F64  ? exact
+                                                      : trunc(exact);
+    }
+    if (node->op == PLAIT_OP_SCATTER)
+        scatter(s, &result);
+    if (node->op == PLAIT_OP_SORT)
+        sort(s, &result);
+    return result;
+}
+
+/* Leaves each carry's whole history as its value. */
+static void repeat(const plait_graph *graph, const bool *live, plait_value loop, test_array *values,
+                   const int64_t *symbols, plait_arena *arena) {
+    int32_t count = loop->arg_count / 2;
+    int64_t trips = evaluate(loop->loop->attrs.start, symbols);
+    double **histories = PLAIT_NEW(arena, double *, count);
+    for (int32_t i = 0; i < count; i++) {
+        test_array *carry = &values[loop->args[i]->id];
+        *carry = compute_all(&(site){loop->args[i], values, symbols, 0}, arena);
+        histories[i] = PLAIT_NEW(arena, double, (trips + 1) * carry->count);
+        carry->at = memcpy(histories[i], carry->at, (size_t)carry->count * sizeof(double));
+    }
+    for (int64_t trip = 0; trip < trips; trip++) {
+        for (int32_t id = 0; id < loop->id; id++)
+            if (live[id] && graph->nodes[id]->loop == loop->loop &&
+                graph->nodes[id]->op != PLAIT_OP_CARRY)
+                values[id] = compute_all(&(site){graph->nodes[id], values, symbols, trip}, arena);
+        for (int32_t i = 0; i < count; i++) {
+            const test_array *next = &values[loop->args[count + i]->id];
+            memcpy(histories[i] + (trip + 1) * next->count, next->at,
+                   (size_t)next->count * sizeof(double));
+        }
+        for (int32_t i = 0; i < count; i++)
+            values[loop->args[i]->id].at += values[loop->args[i]->id].count;
+    }
+    for (int32_t i = 0; i < count; i++)
+        values[loop->args[i]->id].at = histories[i];
+}
+
 test_array *test_interpret(const plait_graph *graph, const test_array *sources,
                            const int64_t *symbols, plait_arena *arena) {
     test_array *values = PLAIT_NEW(arena, test_array, graph->node_count);
@@ -217,19 +308,10 @@ test_array *test_interpret(const plait_graph *graph, const test_array *sources,
         plait_value node = graph->nodes[id];
         if (node->op == PLAIT_OP_SOURCE)
             values[id] = sources[node->attrs.index];
-        if (!live[id] || node->op == PLAIT_OP_SOURCE)
-            continue;
-        test_array *result = &values[id];
-        *result = test_array_make(arena, &node->shape, symbols);
-        for (int64_t flat = 0; flat < result->count; flat++) {
-            int64_t at[PLAIT_MAX_DIMS] = {0};
-            test_unravel(result->shape, result->dims, flat, at);
-            double exact = compute(&(site){node, values, symbols}, flat, at);
-            result->at[flat] = node->dtype == PLAIT_F32    ? (float)exact
-                               : node->dtype == PLAIT_BOOL ? exact != 0
-                               : node->dtype == PLAIT_F64  ? exact
-                                                           : trunc(exact);
-        }
+        else if (live[id] && node->op == PLAIT_OP_LOOP)
+            repeat(graph, live, node, values, symbols, arena);
+        else if (live[id] && !node->loop)
+            values[id] = compute_all(&(site){node, values, symbols, 0}, arena);
     }
     return values;
 }

@@ -108,12 +108,15 @@ static plait_kernel_function *load(const plait_program *program, int32_t kernel)
     return (plait_kernel_function *)dlsym(object, program->kernels[kernel].symbol);
 }
 
-static void run_kernel(simulation *s, rank *r, const plait_step *step) {
+static void run_kernel(simulation *s, rank *r, const plait_step *step, int64_t trip) {
     void **buffers = PLAIT_NEW(s->arena, void *, step->buffer_count);
     for (int32_t i = 0; i < step->buffer_count; i++)
         buffers[i] = r->buffers[step->buffers[i]];
-    plait_call call = {
-        .buffers = buffers, .symbols = s->symbols, .fault = &r->fault, .threads = s->threads};
+    plait_call call = {.buffers = buffers,
+                       .symbols = s->symbols,
+                       .fault = &r->fault,
+                       .threads = s->threads,
+                       .trip = trip};
     call.scratch =
         allocate(s, plait_round_up(r->values[step->scratch_bytes], PLAIT_BUFFER_ALIGNMENT));
     call.driver = step->driver < 0 ? NULL : (void (*)(void))load(r->program, step->driver);
@@ -121,16 +124,30 @@ static void run_kernel(simulation *s, rank *r, const plait_step *step) {
         load(r->program, step->kernel)(&call);
 }
 
-/* Runs up to the next collective, and returns it. A wave runs backwards, which must not matter. */
+/* A wave runs backwards, which must not matter. */
+static void run_wave(simulation *s, rank *r, const plait_routine *routine, int64_t trip) {
+    int32_t first = r->next_step++;
+    while (r->next_step < routine->step_count && !routine->steps[r->next_step].waits)
+        r->next_step++;
+    for (int32_t i = r->next_step - 1; i >= first; i--)
+        run_kernel(s, r, &routine->steps[i], trip);
+}
+
+/* Runs up to the next collective, and returns it. */
 static const plait_step *advance(simulation *s, rank *r, const plait_routine *routine) {
     while (r->next_step < routine->step_count) {
-        const plait_step *first = &routine->steps[r->next_step++];
-        if (first->kind != PLAIT_STEP_KERNEL)
-            return first;
-        while (r->next_step < routine->step_count && !routine->steps[r->next_step].waits)
-            r->next_step++;
-        for (int32_t i = r->next_step - 1; i >= first - routine->steps; i--)
-            run_kernel(s, r, &routine->steps[i]);
+        int32_t first = r->next_step;
+        const plait_step *step = &routine->steps[first];
+        if (step->kind != PLAIT_STEP_KERNEL)
+            return &routine->steps[r->next_step++];
+        if (!step->loop_steps) {
+            run_wave(s, r, routine, 0);
+            continue;
+        }
+        for (int64_t trip = 0; trip < r->values[step->trips]; trip++)
+            for (r->next_step = first; r->next_step < first + step->loop_steps;)
+                run_wave(s, r, routine, trip);
+        r->next_step = first + step->loop_steps;
     }
     return NULL;
 }
