@@ -36,6 +36,7 @@ typedef struct aten_op {
 extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[], aten_join_ops[],
     aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_pooling_ops[],
     aten_index_ops[], aten_product_ops[];
+extern const aten_op aten_scatter_ops[], aten_sort_ops[];
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);

@@ -66,7 +66,7 @@ plait_value plait_build_scatter(plait_graph *graph, plait_function function, pla
  * is ADD, MUL, MAX or MIN. Folding nothing gives its identity. */
 plait_value plait_build_reduce(plait_graph *graph, plait_function function, plait_value x,
                                uint32_t reduced);
-/* The running fold along `dim`, the element itself included. */
+/* The running fold along `dim`, the element itself included. It may also be LOGADDEXP. */
 plait_value plait_build_scan(plait_graph *graph, plait_function function, plait_value x,
                              int32_t dim);
 /* The int64 positions of the first `count` elements along the last dimension, in sorted order.

@@ -26,6 +26,7 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
     X(MAX, max, 2, PLAIT_ON_ANY, false, 1)                                                         \
     X(MIN, min, 2, PLAIT_ON_ANY, false, 1)                                                         \
     X(LAST, last, 2, PLAIT_ON_ANY, false, 0)                                                       \
+    X(LOGADDEXP, logaddexp, 2, PLAIT_ON_FLOAT, false, 60)                                          \
     X(NEG, neg, 1, PLAIT_ON_NUMBER, false, 1)                                                      \
     X(ABS, abs, 1, PLAIT_ON_NUMBER, false, 1)                                                      \
     X(EQ, eq, 2, PLAIT_ON_ANY, true, 1)                                                            \

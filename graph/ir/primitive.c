@@ -121,7 +121,8 @@ plait_size plait_node_cost(plait_sizes *sizes, const plait_node *node) {
 
 plait_attrs plait_fold_identity(plait_function function, plait_dtype dtype) {
     const plait_dtype_traits *traits = &plait_dtypes[dtype];
-    bool is_least = function == PLAIT_FN_MAX, is_greatest = function == PLAIT_FN_MIN;
+    bool is_least = function == PLAIT_FN_MAX || function == PLAIT_FN_LOGADDEXP;
+    bool is_greatest = function == PLAIT_FN_MIN;
     int64_t neutral = function == PLAIT_FN_MUL;
     if (plait_dtype_is_float(dtype))
         return (plait_attrs){.real = is_least      ? -HUGE_VAL

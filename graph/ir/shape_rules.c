@@ -40,8 +40,8 @@ static bool expect_function(plait_graph *graph, const plait_node *node, plait_dt
 
 static bool expect_fold(plait_graph *graph, const plait_node *node) {
     plait_function fn = node->attrs.function;
-    bool known =
-        fn == PLAIT_FN_ADD || fn == PLAIT_FN_MUL || fn == PLAIT_FN_MAX || fn == PLAIT_FN_MIN;
+    bool known = fn == PLAIT_FN_ADD || fn == PLAIT_FN_MUL || fn == PLAIT_FN_MAX ||
+                 fn == PLAIT_FN_MIN || (fn == PLAIT_FN_LOGADDEXP && node->op == PLAIT_OP_SCAN);
     return expect(graph, node, known, "add, mul, max or min") &&
            expect_function(graph, node, node->dtype);
 }

@@ -3,6 +3,28 @@
 
 #include <string.h>
 
+/* The innermost loop is the one that is scanned. */
+static int32_t emit_scan(plait_emitter *e, plait_scope *scope, int32_t value) {
+    const plait_nest *nest = e->nest;
+    plait_value root = nest->root;
+    const plait_function_traits *traits = &plait_functions[root->attrs.function];
+    const char *function =
+        plait_emit_format(e, "%s_%s", traits->name, plait_dtypes[root->dtype].short_name);
+    int32_t running = plait_emit_accumulator(e, scope->parent, root->attrs.function, root->dtype);
+    scope->cost += 4 * (int64_t)traits->cost;
+    if (nest->variables[nest->loops.at[nest->loops.count - 1]].lane == PLAIT_NO_VARIABLE) {
+        plait_scope_line(scope, "v%d = %s(v%d, v%d);", running, function, running, value);
+        return running;
+    }
+    int32_t identity = plait_emit_accumulator(e, scope, root->attrs.function, root->dtype);
+    int32_t result = ++e->value_count;
+    plait_scope_line(scope, "v%s v%d = v%d;", plait_dtypes[root->dtype].short_name, result, value);
+    plait_scope_line(scope, "SCAN_LANES(%s, v%d, v%d);", function, result, identity);
+    plait_scope_line(scope, "v%d = %s(v%d, v%d);", result, function, running, result);
+    plait_scope_line(scope, "v%d = SHUFFLE(v%d, v%d, LANE_LAST);", running, result, result);
+    return result;
+}
+
 /* The statement in the innermost loop. */
 static void emit_result(plait_emitter *e, plait_scope *scope) {
     plait_nest *nest = e->nest;
@@ -17,14 +39,8 @@ static void emit_result(plait_emitter *e, plait_scope *scope) {
                          scope->lanes ? scope->lanes : "1");
         return;
     }
-    if (root->op == PLAIT_OP_SCAN && nest->body->node != root) {
-        int32_t running =
-            plait_emit_accumulator(e, scope->parent, root->attrs.function, root->dtype);
-        plait_scope_line(scope, "v%d = %s_%s(v%d, v%d);", running,
-                         plait_functions[root->attrs.function].name,
-                         plait_dtypes[root->dtype].short_name, running, value);
-        value = running;
-    }
+    if (root->op == PLAIT_OP_SCAN && nest->body->node != root)
+        value = emit_scan(e, scope, value);
     (nest->scatters ? plait_emit_update : plait_emit_store)(e, scope, value);
 }
 

@@ -255,6 +255,11 @@ static void arrange_squares(const arrangement *a, int32_t across) {
     a->nest->has_squares = true;
 }
 
+/* Regrouping a product can overflow where the running product never does. */
+static bool keeps_order(plait_value root) {
+    return root->op == PLAIT_OP_SCAN && root->attrs.function == PLAIT_FN_MUL;
+}
+
 /* Vectors run along a row, unless memory runs across the rows. */
 static void arrange_own_loops(const arrangement *a) {
     plait_nest *nest = a->nest;
@@ -283,7 +288,7 @@ static void arrange_own_loops(const arrangement *a) {
     } else if (find_least_stride(a, load, nest->row & own) <
                find_least_stride(a, load, ~nest->row)) {
         vectorize(a, loops->at[row_loops - 1]);
-    } else if (row_loops < loops->count && nest->root->op != PLAIT_OP_SCAN) {
+    } else if (row_loops < loops->count && !keeps_order(nest->root)) {
         vectorize(a, loops->at[loops->count - 1]);
     }
 }

@@ -28,6 +28,33 @@ INLINE vf32 finish_sum(const long_sum *sum, vf32 partial) {
     return CONVERT(f32, sum->total + CONVERT(f64, partial));
 }
 
+/* Equal infinities have no difference. */
+#define LOGADDEXP(T)                                                                               \
+    INLINE v##T logaddexp_##T(v##T a, v##T b) {                                                    \
+        v##T gap = where_##T(eq_##T(a, b), (v##T){0}, -abs_##T(a - b));                            \
+        return max_##T(a, b) + log1p_within_##T(exp_##T(gap));                                     \
+    }
+LOGADDEXP(f32)
+LOGADDEXP(f64)
+
+#define LANE_BEFORE(distance, lane) ((lane) >= (distance) ? (lane) - (distance) : LANES)
+#define LANE_BEFORE_1(lane) LANE_BEFORE(1, lane)
+#define LANE_BEFORE_2(lane) LANE_BEFORE(2, lane)
+#define LANE_BEFORE_4(lane) LANE_BEFORE(4, lane)
+#define LANE_BEFORE_8(lane) LANE_BEFORE(8, lane)
+#define LANE_LAST(lane) (LANES - 1)
+
+/* Leaves in each lane of the variable x the fold of the lanes up to it. */
+#define SCAN_LANES(function, x, identity)                                                          \
+    do {                                                                                           \
+        (x) = function(SHUFFLE(x, identity, LANE_BEFORE_1), x);                                    \
+        (x) = function(SHUFFLE(x, identity, LANE_BEFORE_2), x);                                    \
+        if (LANES > 4)                                                                             \
+            (x) = function(SHUFFLE(x, identity, LANE_BEFORE_4), x);                                \
+        if (LANES > 8)                                                                             \
+            (x) = function(SHUFFLE(x, identity, LANE_BEFORE_8), x);                                \
+    } while (0)
+
 /* Records the first of `count` lanes that is not `ok`, unless something failed before. */
 INLINE void check(const plait_call *call, i32 number, vb8 ok, vi64 shown, i64 count) {
     u32 failed = lane_bits(~ok & lanes_between(0, count));
