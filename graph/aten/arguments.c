@@ -126,6 +126,8 @@ plait_value aten_operand(aten_lowering *l, const char *name, plait_dtype dtype) 
     plait_dtype wide = plait_dtypes[dtype].compute;
     if (argument->kind == PLAIT_ARGUMENT_SIZE)
         return aten_cast(l, plait_build_size(l->graph, argument->size), wide);
+    if (argument->is_number)
+        return aten_cast(l, aten_as_tensor(l, argument), wide);
     if (argument->kind != PLAIT_ARGUMENT_REAL && !is_integer(argument))
         return aten_widen(l, aten_cast(l, aten_as_tensor(l, argument), dtype));
     if (!expect(l, argument, holds(dtype, argument), "within the range of its type"))
@@ -144,6 +146,8 @@ static contender contender_of(aten_lowering *l, const char *name) {
     plait_argument_kind kind = aten_argument(l, name)->kind;
     if (kind == PLAIT_ARGUMENT_TENSOR) {
         plait_value x = aten_tensor(l, name);
+        if (aten_argument(l, name)->is_number)
+            return (contender){.dtype = aten_dtype(x) == PLAIT_F64 ? PLAIT_F32 : aten_dtype(x)};
         return (contender){aten_dtype(x), aten_shape(l, x).dims > 0 ? 2 : 1};
     }
     return (contender){.dtype = kind == PLAIT_ARGUMENT_REAL   ? PLAIT_F32

@@ -37,6 +37,7 @@ const aten_op aten_constructor_ops[] = {
     {"scalar_tensor.default", scalar_tensor, 0},
     {"empty.memory_format", empty, 0},
     {"empty_strided.default", empty, 0},
+    {"new_empty_strided.default", empty, 0},
     {"empty_permuted.default", empty, 0},
     {"arange.start_step", arange, 0},
     {0},

@@ -37,6 +37,7 @@ extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[
     aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_pooling_ops[],
     aten_index_ops[], aten_product_ops[];
 extern const aten_op aten_scatter_ops[], aten_sort_ops[];
+extern const aten_op aten_random_ops[], aten_strided_ops[];
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);
@@ -115,6 +116,9 @@ plait_value aten_reduce(aten_lowering *l, plait_function function, plait_value x
 plait_value aten_mean(aten_lowering *l, plait_value x, uint32_t reduced);
 plait_size aten_reduced_count(aten_lowering *l, plait_value x, uint32_t reduced);
 
+/* For each element of x, how many in the matching row of `sorted` come before it. */
+plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x);
+
 /* The part of a dimension that a slice covers, from the node's arguments `start` and `step`. */
 typedef struct aten_range {
     plait_size start, length;
@@ -122,6 +126,8 @@ typedef struct aten_range {
 } aten_range;
 
 aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size length);
+/* The slice of x whose `step` is symbolic. */
+plait_value aten_slice_by_size(aten_lowering *l, plait_value x, int32_t dim);
 /* The argument `name` as a position: a negative one counts from the end. */
 plait_size aten_position(aten_lowering *l, const char *name, plait_size extent);
 

@@ -201,6 +201,7 @@ const aten_op aten_pointwise_ops[] = {
     {"mul.Tensor", binary, PLAIT_FN_MUL},
     {"mul.Scalar", binary, PLAIT_FN_MUL},
     {"div.Tensor", divide, 0},
+    {"true_divide.Tensor", divide, 0},
     {"div.Scalar", divide, 0},
     {"div.Tensor_mode", divide, 0},
     {"div.Scalar_mode", divide, 0},

@@ -141,6 +141,13 @@ static plait_value bisect(aten_lowering *l, const rows *r, plait_value x) {
     return found;
 }
 
+plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x) {
+    if (!sorted || !x)
+        return NULL;
+    int32_t last = sorted->shape.dims - 1;
+    return bisect(l, &(rows){.x = sorted, .last = last, .length = sorted->shape.at[last]}, x);
+}
+
 static plait_value search(aten_lowering *l) {
     enum { MOST_COUNTED = 64 };
     const char *name = aten_given(l, "boundaries") ? "boundaries" : "sorted_sequence";

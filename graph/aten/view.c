@@ -68,6 +68,8 @@ aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size leng
 static plait_value slice(aten_lowering *l) {
     plait_value x = aten_tensor(l, "self");
     int32_t dim = aten_dim(l, "dim", x);
+    if (aten_argument(l, "step")->kind == PLAIT_ARGUMENT_SIZE)
+        return aten_slice_by_size(l, x, dim);
     aten_range range = aten_slice_range(l, aten_shape(l, x).at[dim], l->shape.at[dim]);
     return plait_build_slice(l->graph, x, dim, range.start, range.length, range.step);
 }

@@ -158,6 +158,10 @@ static plait_argument read_element(reader *r, plait_item item) {
     if (plait_item_find(item, "tensor")) {
         made.kind = PLAIT_ARGUMENT_TENSOR;
         made.tensor = read_tensor(r, plait_item_find(item, "tensor"));
+    } else if (plait_item_find(item, "number")) {
+        made.kind = PLAIT_ARGUMENT_TENSOR;
+        made.is_number = true;
+        made.tensor = read_tensor(r, plait_item_find(item, "number"));
     } else if (item->type == MSGPACK_OBJECT_BOOLEAN) {
         made.kind = PLAIT_ARGUMENT_BOOL;
         made.integer = item->via.boolean;

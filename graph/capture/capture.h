@@ -41,7 +41,8 @@ typedef enum plait_argument_kind {
 typedef struct plait_argument {
     const char *name; /* as in the op's schema; "" inside a list */
     plait_argument_kind kind;
-    int32_t count; /* of a list */
+    int32_t count;  /* of a list */
+    bool is_number; /* a 0-d tensor that stands for a Python number, and is promoted as one */
     union {
         int64_t integer; /* also a bool */
         plait_size size;

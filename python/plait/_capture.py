@@ -8,11 +8,12 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Node
 
-from plait import _fx, _tensors
-from plait._sizes import InexpressibleError, SizeTable, layout_order, margin
+from plait import _fx, _numbers, _storage, _tensors
+from plait._sizes import INT64_MIN, InexpressibleError, SizeTable, layout_order, margin
 
 # What these say is already in the type of the result, or changes no value.
 _IMPLIED = (torch.dtype, torch.device, torch.layout, torch.memory_format)
+_KEY = {"dtype": "int64", "shape": []}
 
 
 class Capture:
@@ -22,16 +23,40 @@ class Capture:
         self.sizes = sizes
         self._numbers: dict[Node, int] = {}
         self._tensor_count = 0
+        self._key = self._stream_count = 0
         self._lists: dict[str, list[dict[str, Any]]] = {
             key: [] for key in ("conditions", "scalars", "sources", "nodes", "outputs")
         }
 
     def add_source(self, node: Node, name: str, role: str) -> None:
-        tensor = _fx.value_of(node)
-        source = {"name": name, "role": role, **self._type(tensor), "order": layout_order(tensor)}
+        """A float or a bool that Python computes is given as a 0-d tensor."""
+        value = _fx.value_of(node)
+        if isinstance(value, torch.Tensor):
+            source = {**self._type(value), "order": layout_order(value)}
+        else:
+            source = {"dtype": _numbers.dtype_name(value), "shape": [], "order": []}
+        self._numbers[node] = self._add_source({"name": name, "role": role, **source})
+
+    def add_key(self, role: str) -> None:
+        """The source that all random ops draw from."""
+        self._key = self._add_source({"name": "random key", "role": role, **_KEY, "order": []})
+
+    def advance_key(self) -> None:
+        """Makes each call replace the key by a random one."""
+        key = {"tensor": self._key}
+        arguments = {"self": key, "from": INT64_MIN, **self._next_stream()}
+        output = {"name": "random key", "order": [], "overwrites": self._key}
+        output["tensor"] = self._add_node("aten.random.from", arguments, [_KEY])
+        self._lists["outputs"].append(output)
+
+    def _add_source(self, source: dict[str, Any]) -> int:
         self._lists["sources"].append(source)
-        self._numbers[node] = self._tensor_count
         self._tensor_count += 1
+        return self._tensor_count - 1
+
+    def _next_stream(self) -> dict[str, Any]:
+        self._stream_count += 1
+        return {"key": {"tensor": self._key}, "stream": self._stream_count}
 
     def add_alias(self, node: Node, source: Node) -> None:
         self._numbers[node] = self._numbers[source]
@@ -51,28 +76,33 @@ class Capture:
         except InexpressibleError as error:
             obstacle = str(error)
         results: list[dict[str, Any] | None] = []
-        for readers in _readers_of_results(node):
+        for number, readers in enumerate(_readers_of_results(node), self._tensor_count):
             results.append(None)
             try:
                 if readers:
                     results[-1] = self._type(_fx.value_of(readers[0]))
-                    self._numbers.update(dict.fromkeys(readers, self._tensor_count))
+                    self._numbers.update(dict.fromkeys(readers, number))
             except InexpressibleError as error:
                 obstacle = str(error)
-            self._tensor_count += 1
-        self._lists["nodes"].append(
-            {
-                "op": _fx.op_name(node),
-                "module": _fx.module_path(node),
-                "line": _fx.source_line(node),
-                "arguments": arguments,
-                "results": results,
-                **({"obstacle": obstacle} if obstacle else {}),
-            }
-        )
+        notes = {"module": _fx.module_path(node), "line": _fx.source_line(node)}
+        if obstacle:
+            notes["obstacle"] = obstacle
+        name = "aten.alias.default" if _storage.moves_nothing(node) else _fx.op_name(node)
+        self._add_node(name, arguments, results, **notes)
 
-    def add_output(self, node: Node, name: str, overwrites: Node | None = None) -> None:
-        output = {"name": name, **self._argument(node), "order": layout_order(_fx.value_of(node))}
+    def _add_node(self, op: str, arguments: Any, results: list[Any], **notes: str) -> int:
+        """Returns the number of its first result."""
+        node = {"op": op, "module": "", "line": "", "arguments": arguments, "results": results}
+        self._lists["nodes"].append(node | notes)
+        self._tensor_count += len(results)
+        return self._tensor_count - len(results)
+
+    def add_output(
+        self, node: Node, name: str, overwrites: Node | None = None, like: Node | None = None
+    ) -> None:
+        """It is laid out as `like`, or as it was traced."""
+        order = layout_order(_fx.value_of(like or node))
+        output = {"name": name, **self._argument(node), "order": order}
         if overwrites is not None:
             output["overwrites"] = self._numbers[overwrites]
         self._lists["outputs"].append(output)
@@ -92,24 +122,27 @@ class Capture:
     def _arguments(self, node: Node) -> dict[str, Any]:
         if not isinstance(node.target, OpOverload):
             raise InexpressibleError("it is not an ATen op")
-        if node.meta.get("unbacked_bindings"):
-            raise InexpressibleError("the result's size depends on data")
-        return {
+        if _fx.binds_symbols(node):
+            raise InexpressibleError("the result depends on data for its size or as a number")
+        arguments = {
             name: [self._argument(item) for item in value]
             if isinstance(value, (list, tuple))
             else self._argument(value)
-            for name, value in _fx.named_arguments(node).items()
+            for name, value in (_fx.named_arguments(node) | _storage.arguments(node)).items()
             if value is not None and not isinstance(value, _IMPLIED)
         }
+        return arguments | self._next_stream() if _fx.is_random(node) else arguments
 
     def _argument(self, value: Any) -> Any:
         if isinstance(value, Node):
             if value in self._numbers:
-                return {"tensor": self._numbers[value]}
+                return {"tensor" if _fx.is_tensor(value) else "number": self._numbers[value]}
             value = _fx.value_of(value)
             if isinstance(value, torch.Tensor):
                 self._type(value)
-            if not isinstance(value, (int, torch.SymInt)):
+            if isinstance(value, (torch.SymFloat, torch.SymBool)):
+                return _numbers.compute(value.node.expr, self.sizes, self._add_node)
+            if not isinstance(value, (int, float, torch.SymInt)):
                 raise InexpressibleError(f"a computed {type(value).__name__} is not supported")
         if value is None or isinstance(value, (bool, float, str)):
             return value

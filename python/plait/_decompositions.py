@@ -17,6 +17,7 @@ _FURTHER = [
     aten._batch_norm_with_update,
     aten._batch_norm_with_update_functional,
     aten.addmv,
+    aten.as_strided_copy,
     aten.batch_norm_backward,
     aten.dist,
     aten.grid_sampler_2d,

@@ -14,7 +14,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from plait import _decompositions, _fx, _native, _tensors
+from plait import _decompositions, _fx, _native, _storage, _tensors
 from plait._capture import Capture
 from plait._native import Error
 from plait._signature import Tree
@@ -43,7 +43,7 @@ def export_model(
         )
     table = _decompositions.for_export()
     try:
-        _Exporter(program.run_decompositions(table)).write(path, parameters)
+        _Exporter(program.run_decompositions(table), _user_results(program)).write(path, parameters)
     except InexpressibleError as error:
         raise Error(f"the model cannot be exported: {error}") from None
 
@@ -148,9 +148,16 @@ def _leaf_names(spec: Any, prefix: str = "") -> Iterator[str]:
         yield from _leaf_names(child, f"{prefix}.{key}" if prefix else str(key))
 
 
+def _user_results(program: ExportedProgram) -> list[Any]:
+    results: Any = program.graph.output_node().args[0]
+    pairs = zip(program.graph_signature.output_specs, results, strict=True)
+    return [node for spec, node in pairs if spec.kind == OutputKind.USER_OUTPUT]
+
+
 class _Exporter:
-    def __init__(self, program: ExportedProgram) -> None:
-        self._program = program
+    def __init__(self, program: ExportedProgram, originals: list[Any]) -> None:
+        """`originals` are the results before decompositions, which may change their layouts."""
+        self._program, self._originals = program, originals
         self._environment = _shape_environment(program)
         ranges = _symbol_ranges(program, self._environment) if self._environment else {}
         self._capture = Capture(SizeTable(self._environment, ranges))
@@ -160,11 +167,10 @@ class _Exporter:
         nodes = program.graph.find_nodes(op="placeholder")
         self._inputs = list(zip(specs.input_specs, nodes, strict=True))
         results: Any = program.graph.output_node().args[0]
-        self._outputs = list(zip(specs.output_specs, results, strict=True))
         by_target = {spec.target or node.name: node for spec, node in self._inputs}
         self._overwritten = {
             by_target[spec.target]: node
-            for spec, node in self._outputs
+            for spec, node in zip(specs.output_specs, results, strict=True)
             if spec.kind.name.endswith("_MUTATION")
         }
 
@@ -175,15 +181,24 @@ class _Exporter:
                 argument_leaves.append(self._add_argument(spec, node))
             elif node.users or node in self._overwritten:
                 self._add_weight(spec, node)
-        for node in filter(_fx.is_op, self._program.graph.nodes):
-            self._capture.add_op(node)
-        _native.segment(self._capture.pack(), True)  # Names a missing op before its effects show.
+        self._add_ops()
         self._add_conditions()
         signature = {**self._parameters(argument_leaves, parameters), "result": self._add_results()}
         for source, node in self._overwritten.items():
             self._capture.add_output(node, source.name, source)
         weights = [_tensors.describe(weight) for weight in self._weights]
         _native.save(self._capture.pack(msgpack.packb(signature)), weights, os.fsencode(path))
+
+    def _add_ops(self) -> None:
+        ops = list(filter(_fx.is_op, self._program.graph.nodes))
+        if any(map(_fx.is_random, ops)):
+            self._capture.add_key("state")
+            self._weights.append(_tensors.draw_key())
+            self._capture.advance_key()
+        obstacles = _storage.find_obstacles(ops)
+        for node in ops:
+            self._capture.add_op(node, obstacles.get(node))
+        _native.segment(self._capture.pack(), True)  # Names a missing op before its effects show.
 
     def _add_argument(self, spec: Any, node: Node) -> Tree:
         value = _fx.value_of(node)
@@ -239,11 +254,11 @@ class _Exporter:
 
     def _add_results(self) -> Tree:
         spec = self._program.call_spec.out_spec
-        results = [node for output, node in self._outputs if output.kind == OutputKind.USER_OUTPUT]
+        results = _user_results(self._program)
         leaves: list[Tree] = []
-        for name, result in zip(_leaf_names(spec), results, strict=True):
+        for name, result, original in zip(_leaf_names(spec), results, self._originals, strict=True):
             if isinstance(result, Node) and _fx.is_tensor(result):
-                self._capture.add_output(result, name)
+                self._capture.add_output(result, name, like=original)
                 leaves.append({"kind": "tensor"})
             else:
                 leaves.append(

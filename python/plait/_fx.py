@@ -6,10 +6,8 @@ import re
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+from torch._ops import HigherOrderOperator, OpOverload
 from torch.fx import Node
-
-from plait._sizes import expression
 
 aten = torch.ops.aten
 
@@ -19,6 +17,26 @@ _SIZE_ASSERTIONS = {
     aten._assert_scalar,
     aten.sym_constrain_range,
     aten.sym_constrain_range_for_size,
+}
+# The size of each one's result, or the Python number that it gives, depends on data.
+_LEARNERS = {
+    aten._local_scalar_dense,
+    aten._unique,
+    aten._unique2,
+    aten.bincount,
+    aten.masked_select,
+    aten.nonzero,
+    aten.unique_consecutive,
+    aten.unique_dim,
+    aten.unique_dim_consecutive,
+}
+_CONTROL_FLOW = {
+    "cond",
+    "invoke_subgraph",
+    "map_impl",
+    "scan",
+    "while_loop",
+    "while_loop_stack_output",
 }
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
@@ -39,6 +57,16 @@ def _packet(node: Node) -> Any:
     return getattr(node.target, "overloadpacket", None)
 
 
+def is_computed_number(node: Node) -> bool:
+    """Whether it is a float or a bool that is only known in a call. Integers are sizes."""
+    value = value_of(node)
+    return isinstance(value, (torch.SymFloat, torch.SymBool)) and bool(value.node.expr.free_symbols)
+
+
+def is_size_query(node: Node) -> bool:
+    return _packet(node) in _SIZE_QUERIES
+
+
 def is_size_assertion(node: Node) -> bool:
     return _packet(node) in _SIZE_ASSERTIONS
 
@@ -48,14 +76,43 @@ def is_op(node: Node) -> bool:
     if node.op != "call_function" or node.target is operator.getitem:
         return False
     if isinstance(node.target, OpOverload):
-        is_about_sizes = _packet(node) in _SIZE_QUERIES or is_size_assertion(node)
+        is_about_sizes = is_size_query(node) or is_size_assertion(node)
         return not is_about_sizes and _packet(node) is not aten._assert_tensor_metadata
     return not isinstance(value_of(node), _SYMBOLIC) or any(map(is_tensor, node.all_input_nodes))
 
 
+def binds_symbols(node: Node) -> bool:
+    return bool(node.meta.get("unbacked_bindings"))
+
+
+def is_control_flow(node: Node) -> bool:
+    return isinstance(node.target, HigherOrderOperator) and node.target.name() in _CONTROL_FLOW
+
+
+def is_break(node: Node) -> bool:
+    """Whether it learns a size or a number from data, or picks what runs next. Such an op ends a
+    segment by its nature, and is not one that Plait lacks."""
+    if node.target is aten.index.Tensor:
+        indices = [value_of(index) for index in named_arguments(node)["indices"] if index]
+        return any(index.dtype in (torch.bool, torch.uint8) for index in indices)
+    if node.target is aten.repeat_interleave.Tensor or is_view(node):
+        return binds_symbols(node)
+    return _packet(node) in _LEARNERS or is_control_flow(node)
+
+
+def is_random(node: Node) -> bool:
+    """Attention, recurrent layers and a few others draw numbers only when told to."""
+    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
+        return False
+    given = named_arguments(node)
+    return all(given.get(name) != 0 for name in ("dropout", "dropout_p", "train", "training"))
+
+
 def producer(node: Node) -> Node:
     """The op whose result this is."""
-    return node.all_input_nodes[0] if node.target is operator.getitem else node
+    while node.target is operator.getitem:
+        node = node.all_input_nodes[0]
+    return node
 
 
 def is_view(node: Node) -> bool:
@@ -74,21 +131,13 @@ def named_arguments(node: Node) -> dict[str, Any]:
     }
 
 
-def _placement(tensor: torch.Tensor) -> list[Any]:
-    sizes = [expression(size) for size in tensor.shape]
-    strides = [expression(tensor.stride(d)) for d, size in enumerate(sizes) if size != 1]
-    return [sizes, strides, expression(tensor.storage_offset())]
-
-
 def op_name(node: Node) -> str:
-    """Pooling a channels-last tensor leaves an `as_strided` that moves no element."""
-    if node.target is aten.as_strided.default:
-        before, after = value_of(node.all_input_nodes[0]), value_of(node)
-        if _placement(before) == _placement(after):
-            return "aten.alias.default"
-    if isinstance(node.target, OpOverload):
-        return str(node.target)
-    return str(getattr(node.target, "__name__", node.target))
+    """An op that changes its operands, or has other effects, comes inside a wrapper."""
+    wrapped = [arg for arg in node.args if isinstance(arg, OpOverload)]
+    target = wrapped[0] if wrapped else node.target
+    if isinstance(target, OpOverload):
+        return str(target)
+    return str(getattr(target, "__name__", target))
 
 
 def source_line(node: Node) -> str:

@@ -1,7 +1,8 @@
 """Rewrites an ATen graph so that each segment that C finds is one call into Plait.
 
-PyTorch keeps the ops that Plait lacks, arithmetic on sizes, and the views that a segment's results
-leave through: those cost nothing, and results then alias one another as they do in eager mode.
+PyTorch keeps the ops that Plait lacks, the breaks, arithmetic on sizes, and the views that a
+segment's results leave through: those cost nothing, and results then alias one another as they do
+in eager mode.
 """
 
 import operator
@@ -10,50 +11,43 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-import sympy
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from plait import _fx, _native
+from plait import _fx, _native, _storage, _tensors
 from plait._capture import Capture
 from plait._options import Settings
 from plait._segment import Segment
-from plait._sizes import InexpressibleError, SizeTable, expression, is_plain, symbol_range
+from plait._sizes import InexpressibleError, expression, is_plain
+from plait._stats import break_runs, fallback_runs
+from plait._symbols import Symbols
 
 
-class _Symbols:
-    """Where the running graph can read the value of each symbol."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._environment: Any = None
-        self.places: dict[sympy.Symbol, tuple[Node, int | None]] = {}
-        for node in graph.nodes:
-            if node.op == "placeholder" or _fx.producer(node).meta.get("unbacked_bindings"):
-                value = _fx.value_of(node)
-                for dim, size in enumerate(value.shape) if _fx.is_tensor(node) else [(None, value)]:
-                    if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
-                        self._environment = size.node.shape_env
-                        self.places.setdefault(size.node.expr, (node, dim))
-
-    def start_capture(self) -> Capture:
-        ranges = {symbol: symbol_range(self._environment, symbol) for symbol in self.places}
-        return Capture(SizeTable(self._environment, ranges))
-
-
-def _find_segments(graph: Graph, symbols: _Symbols, strict: bool) -> dict[Node, int]:
-    """Gives each op the number of its segment, or -1."""
-    capture = symbols.start_capture()
+def _ask_c(graph: Graph, ops: list[Node], symbols: Symbols, strict: bool) -> dict[Node, int]:
+    """Gives each of the ops the number of its run among them, or -1 if Plait lacks it."""
+    capture, asked = Capture(symbols.start_table()), set(ops)
     for node in graph.nodes:
-        if node.op in ("placeholder", "get_attr") and _fx.is_tensor(node):
+        maker = node.args[0] if node.target is operator.getitem else node
+        if _fx.is_computed_number(node) or (_fx.is_tensor(node) and maker not in asked):
             with suppress(InexpressibleError):  # Its readers then have an obstacle.
                 capture.add_source(node, node.name, "input")
-    ops = [node for node in graph.nodes if _fx.is_op(node)]
-    reads_storage = any("as_strided" in _fx.op_name(node) for node in ops)
+    capture.add_key("input")
+    obstacles = _storage.find_obstacles(ops)
     for node in ops:
-        has_storage = reads_storage and _fx.is_tensor(node) and not _fx.is_view(node)
-        is_odd = has_storage and not is_plain(_fx.value_of(node))
-        capture.add_op(node, "as_strided may read the gaps in its result" if is_odd else None)
+        capture.add_op(node, obstacles.get(node))
     return dict(zip(ops, _native.segment(capture.pack(), strict), strict=True))
+
+
+def _find_segments(graph: Graph, symbols: Symbols, strict: bool) -> dict[Node, int]:
+    """Gives each op the number of its segment, or -1."""
+    ops = [node for node in graph.nodes if _fx.is_op(node) and not _storage.views_an_input(node)]
+    runs = _ask_c(graph, [node for node in ops if not _fx.is_break(node)], symbols, strict)
+    segments, current = {}, 0
+    for node in ops:
+        is_lowered = runs.get(node, -1) >= 0
+        segments[node] = current if is_lowered else -1
+        current += not is_lowered
+    return segments
 
 
 class Partition:
@@ -65,13 +59,14 @@ class Partition:
         is_whole_model: bool,
     ) -> None:
         self._module = module
-        self._weights = weights
+        self._weights = {*weights, *module.graph.find_nodes(op="get_attr", sort=False)}
         self._settings = settings
-        self._symbols = _Symbols(module.graph)
+        self._symbols = Symbols(module.graph)
         strict = _native.option(settings, "strict") == "1"
         self._segment_of = _find_segments(module.graph, self._symbols, strict)
-        self.fallbacks = [node for node, segment in self._segment_of.items() if segment < 0]
-        self._is_whole_model = is_whole_model and not self.fallbacks
+        left = [node for node, segment in self._segment_of.items() if segment < 0]
+        self.fallbacks = [node for node in left if not _fx.is_break(node)]
+        self._is_whole_model = is_whole_model and not left
         self._members: dict[int, list[Node]] = defaultdict(list)
         for node, segment in self._segment_of.items():
             if segment >= 0:
@@ -80,9 +75,11 @@ class Partition:
         # For each node that PyTorch must hold, who reads it: other such nodes, or segments.
         self._readers: dict[Node, set[Node | None]] = defaultdict(set)
         self._graph = Graph()
-        self._copies: dict[Node, Node] = {}
+        self._copies: dict[Node, Any] = {}
+        self._bodies: dict[str, GraphModule] = {}
 
     def rewrite(self) -> GraphModule:
+        """Also adds to `fallbacks` those inside branches and loops."""
         nodes = list(self._module.graph.nodes)
         for node in filter(self._must_stay, nodes):
             self._require(node, None)
@@ -91,27 +88,40 @@ class Partition:
                 self._require(node, None)
         for node in nodes:
             segment = self._segment(node)
-            if self._must_stay(node):
+            if self._segment_of.get(node) == -1:
+                self._leave_to_pytorch(node)
+            elif self._must_stay(node):
                 self._copy(node)
             elif segment >= 0 and node is self._members[segment][-1]:
                 self._call_segment(segment)
-        return GraphModule(self._module, self._graph)
+        attributes = {
+            name: operator.attrgetter(name)(self._module)
+            for name in (str(node.target) for node in nodes if node.op == "get_attr")
+        }
+        return GraphModule(attributes | self._bodies, self._graph)
 
     def _segment(self, node: Node) -> int:
         return self._segment_of.get(_fx.producer(node), -1)
 
     def _must_stay(self, node: Node) -> bool:
-        is_fallback = self._segment_of.get(node) == -1
-        return is_fallback or node.op in ("placeholder", "output") or _fx.is_size_assertion(node)
+        is_left = self._segment_of.get(node) == -1
+        return is_left or node.op in ("placeholder", "output") or _fx.is_size_assertion(node)
 
     def _operands(self, segment: int) -> list[Node]:
-        read = (operand for node in self._members[segment] for operand in node.all_input_nodes)
-        return [n for n in dict.fromkeys(read) if _fx.is_tensor(n) and self._segment(n) != segment]
+        read = (operand for node in self._members[segment] for operand in _storage.operands(node))
+        values = (n for n in dict.fromkeys(read) if _fx.is_tensor(n) or _fx.is_computed_number(n))
+        return [node for node in values if self._segment(node) != segment]
+
+    def _is_formula(self, node: Node) -> bool:
+        """Whether it asks for a size that the symbols give, so that the tensor need not exist."""
+        if not _fx.is_size_query(node) or node.all_input_nodes[0].op == "placeholder":
+            return False
+        return self._symbols.can_evaluate(expression(_fx.value_of(node)))
 
     def _require(self, node: Node, reader: Node | None) -> None:
         is_new = node not in self._readers
         self._readers[node].add(reader)
-        if is_new and (self._segment(node) < 0 or _fx.is_view(node)):
+        if is_new and (self._segment(node) < 0 or _fx.is_view(node)) and not self._is_formula(node):
             for operand in node.all_input_nodes:
                 self._require(operand, node)
 
@@ -134,16 +144,44 @@ class Partition:
         roots = [n for n in self._readers if self._segment(n) == segment and not _fx.is_view(n)]
         return [self._last_plain_view(root) for root in roots]
 
-    def _copy(self, node: Node) -> Node:
+    def _copy(self, node: Node) -> Any:
         if node not in self._copies:
-            self._copies[node] = self._graph.node_copy(node, self._copy)
+            if self._is_formula(node):
+                self._copies[node] = self._evaluate(expression(_fx.value_of(node)))
+            else:
+                self._copies[node] = self._graph.node_copy(node, self._copy)
         return self._copies[node]
 
-    def _read_symbol(self, symbol: sympy.Symbol) -> Node:
-        node, dim = self._symbols.places[symbol]
-        if dim is None:
+    def _evaluate(self, formula: Any) -> Any:
+        return self._symbols.evaluate(formula, self._graph, self._copy)
+
+    def _leave_to_pytorch(self, node: Node) -> None:
+        runs = break_runs if _fx.is_break(node) else fallback_runs
+
+        def count(name: str) -> None:
+            runs[name] += 1
+
+        self._graph.call_function(count, (_fx.op_name(node),))
+        self._copy(node)
+        if _fx.is_control_flow(node):
+            for operand in node.all_input_nodes:
+                if operand.op == "get_attr" and not _fx.is_tensor(operand):
+                    self._rewrite_body(str(operand.target), node.args[-1])
+
+    def _rewrite_body(self, name: str, last_argument: Any) -> None:
+        """A body's last inputs are the op's last argument, if that is a list."""
+        body = getattr(self._module, name)
+        given = last_argument if isinstance(last_argument, (list, tuple)) else ()
+        pairs = zip(body.graph.find_nodes(op="placeholder")[::-1], given[::-1], strict=False)
+        weights = [inner for inner, outer in pairs if outer in self._weights]
+        partition = Partition(body, weights, self._settings, False)
+        self._bodies[name] = partition.rewrite()
+        self.fallbacks += partition.fallbacks
+
+    def _as_tensor(self, node: Node) -> Any:
+        if _fx.is_tensor(node):
             return self._copy(node)
-        return self._graph.call_method("size", (self._copy(node), dim))
+        return self._graph.call_function(_tensors.hold_number, (self._copy(node),))
 
     def _call_segment(self, segment: int) -> None:
         results = self._results(segment)
@@ -152,24 +190,25 @@ class Partition:
         operands = self._operands(segment)
         inputs = [node for node in operands if node not in self._weights]
         weights = [node for node in operands if node in self._weights]
-        capture = self._symbols.start_capture()
+        tensors = [self._as_tensor(node) for node in inputs]
+        capture = Capture(self._symbols.start_table())
         for role, sources in (("input", inputs), ("weight", weights)):
             for node in sources:
                 capture.add_source(node, node.name, role)
+        if any(map(_fx.is_random, self._members[segment])):
+            capture.add_key("input")
+            tensors.append(self._graph.call_function(_tensors.draw_key))
         for node in self._members[segment]:
             capture.add_op(node)
         for node in results:
             capture.add_output(node, node.name)
-        bound = {expression(size) for node in inputs for size in _fx.value_of(node).shape}
+        shapes = [_fx.value_of(node).shape for node in inputs if _fx.is_tensor(node)]
+        bound = {expression(size) for shape in shapes for size in shape}
         scalars = [symbol for symbol in capture.sizes.symbols if symbol not in bound]
         for symbol in scalars:
             capture.add_scalar(str(symbol), symbol)
 
-        arguments = (
-            [self._copy(node) for node in inputs],
-            [self._read_symbol(symbol) for symbol in scalars],
-            [self._copy(node) for node in weights],
-        )
+        arguments = (tensors, list(map(self._evaluate, scalars)), list(map(self._copy, weights)))
         compiled = Segment(capture.pack(), len(weights), self._settings, self._is_whole_model)
 
         def run_segment(*given: Any) -> list[torch.Tensor]:

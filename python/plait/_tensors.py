@@ -32,6 +32,16 @@ def find_obstacle(tensor: torch.Tensor) -> str | None:
     return None
 
 
+def draw_key() -> torch.Tensor:
+    """A key for random ops, from PyTorch's own generator."""
+    return torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None)
+
+
+def hold_number(number: float | bool) -> torch.Tensor:
+    dtype = torch.bool if isinstance(number, bool) else torch.float64
+    return torch.scalar_tensor(number, dtype=dtype, device="cpu")
+
+
 def run(model: "_native.Model", inputs: list[Any], scalars: list[int]) -> list[torch.Tensor]:
     """Runs a model on described inputs, into new tensors."""
     outputs, described = [], []

@@ -2,22 +2,22 @@
 
 import functools
 import warnings
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._functorch._aot_autograd.utils import make_boxed_func
+from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
+from torch.utils.checkpoint import CheckpointPolicy
 
-from plait import _decompositions, _fx
+from plait import _decompositions, _fx, _layouts, _storage
 from plait._native import Error
 from plait._options import Settings, to_settings
 from plait._partition import Partition
 from plait._sizes import has_fixed_shape
-from plait._stats import fallback_runs
 from plait._weights import registry
 
 _warned: set[str] = set()
@@ -34,9 +34,18 @@ def backend(
     # Autograd will hold the parameters during each call, which would keep them from being marked.
     registry.watch([x for x in example_inputs if type(x) is torch.nn.Parameter and _is_dense(x)])
     is_fullgraph = InstructionTranslator.current_tx().one_graph
+    _layouts.keep_strides(module)
+
+    def compile_forward(forward: GraphModule, _: Sequence[Any]) -> Any:
+        graphs = [part.graph for part in forward.modules() if isinstance(part, GraphModule)]
+        if any(map(_storage.depends_on_offsets, graphs)):
+            _layouts.guard_offsets(module)
+        return _compile(forward, _forward_weights(forward), settings, is_fullgraph)
+
     compiler = aot_autograd(
-        fw_compiler=functools.partial(_compile, settings, _forward_weights, is_fullgraph),
-        bw_compiler=functools.partial(_compile, settings, _constants, False),
+        fw_compiler=compile_forward,
+        bw_compiler=lambda backward, _: _compile(backward, (), settings, False),
+        partition_fn=_part_forward_from_backward,
         decompositions=_decompositions.for_compile(),
     )
     return compiler(module, example_inputs)
@@ -46,17 +55,22 @@ def _is_dense(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and tensor.layout == torch.strided
 
 
-def _constants(module: GraphModule) -> set[Node]:
-    return {node for node in module.graph.nodes if node.op == "get_attr"}
+def _part_forward_from_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Under activation checkpointing a random op is saved, since a second run has another key."""
+    for node in joint.graph.nodes:
+        tags = getattr(_fx.producer(node).target, "tags", ())
+        if "recompute" in node.meta and torch.Tag.nondeterministic_seeded in tags:
+            node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return default_partition(joint, *args, **kwargs)
 
 
 def _forward_weights(module: GraphModule) -> set[Node]:
-    """Constants, and the parameters and buffers that the graph itself does not change."""
+    """The parameters and buffers that the graph itself does not change."""
     metadata: Any = torch._guards.TracingContext.get().fw_metadata
     changed = {index for index, info in enumerate(metadata.input_info) if info.mutates_data}
     fixed = set(metadata.static_input_indices) - changed
     inputs = module.graph.find_nodes(op="placeholder")
-    return _constants(module) | {
+    return {
         node
         for index, node in enumerate(inputs)
         if index in fixed and _fx.is_tensor(node) and has_fixed_shape(_fx.value_of(node))
@@ -64,29 +78,17 @@ def _forward_weights(module: GraphModule) -> set[Node]:
 
 
 def _compile(
-    settings: Settings,
-    find_weights: Callable[[GraphModule], set[Node]],
-    is_whole_model: bool,
-    module: GraphModule,
-    _: Sequence[Any],
+    module: GraphModule, weights: Collection[Node], settings: Settings, is_whole_model: bool
 ) -> Any:
     try:
-        partition = Partition(module, find_weights(module), settings, is_whole_model)
+        partition = Partition(module, weights, settings, is_whole_model)
         forward = partition.rewrite().forward
     except Error as error:
         # Dynamo would bury an exception from here in one of its own.
         return make_boxed_func(functools.partial(_fail, str(error)))
-    if not partition.fallbacks:
-        return make_boxed_func(forward)
     for node in partition.fallbacks:
         _warn_once(node)
-    counts = Counter(map(_fx.op_name, partition.fallbacks))
-
-    def run_and_count(*args: Any) -> Any:
-        fallback_runs.update(counts)
-        return forward(*args)
-
-    return make_boxed_func(run_and_count)
+    return make_boxed_func(forward)
 
 
 def _fail(message: str, *_: Any) -> None:

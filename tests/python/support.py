@@ -23,6 +23,14 @@ def compiled(model, dynamic=None, **options):
     return torch.compile(model, backend="plait", fullgraph=True, dynamic=dynamic, options=options)
 
 
+class Function(nn.Module):
+    """A function as a module, which `plait.export` needs."""
+
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
 def mlp():
     return nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 8)).eval()
 

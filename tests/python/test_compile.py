@@ -1,7 +1,6 @@
 """The torch.compile backend on small models."""
 
 import copy
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -78,62 +77,16 @@ def test_results_alias_as_in_eager():
     assert transposed.data_ptr() == x.data_ptr()
 
 
-def test_overlapping_inputs_that_change():
-    def bump(a, b):
-        a.add_(1)
-        return b * 2
-
-    buffers = [torch.arange(8.0), torch.arange(8.0)]
-    functions = [torch.compile(bump, backend="plait"), bump]
-    with warnings.catch_warnings(action="ignore"):
-        results = [f(x[:6], x[2:]) for f, x in zip(functions, buffers, strict=True)]
-    assert_same(*results)
-    assert_same(*buffers)
-
-
 def test_inference_mode():
     with torch.inference_mode():
         check(mlp(), torch.randn(3, 16))
 
 
-def test_a_missing_op_runs_between_segments():
-    def ranked(x):
-        values, places = (x * 2).cummax(1)
-        return values.exp() + places + x.shape[0]
-
-    fast = torch.compile(ranked, backend="plait", dynamic=True)
-    with warnings.catch_warnings(record=True) as caught, growth("compiles") as compiles:
-        warnings.simplefilter("always")
-        for x in (torch.randn(3, 5), torch.randn(4, 7), torch.randn(3, 5).double()):
-            assert_same(fast(x), ranked(x))
-    (message,) = [str(w.message) for w in caught if "Plait" in str(w.message)]
-    assert "aten.cummax.default" in message and "test_compile.py:" in message
-    assert compiles() == 4
-    assert plait.stats()["fallback_ops"]["aten.cummax.default"] == 3
-
-
-def test_strict_names_the_op_and_its_line():
-    with pytest.raises(plait.Error, match=r"aten\.lgamma\.default at test_compile\.py:\d+"):
-        compiled(lambda x: x.lgamma() + 1)(torch.rand(3))
-
-
 @pytest.mark.filterwarnings("ignore:Plait lacks")
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: torch.fft.rfft(x + 1).abs() * 2,
-        lambda x: (x * 2)[x > 0].exp().sum() + 1,
-        lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x + 1,)) * 2,
-        lambda x: (x + 1).as_strided((2, 2), (1, 3), 2) * 2,
-        lambda x: x * (x > 0).sum().item() + 1,
-        lambda x: (x.long() @ x.long().t()) + 1,
-    ],
-)
-def test_what_plait_cannot_express_goes_to_pytorch(function):
-    captured = {"capture_dynamic_output_shape_ops": True, "capture_scalar_outputs": True}
-    with torch._dynamo.config.patch(captured), growth("compiles") as compiles:
-        check(function, torch.randn(4, 6) * 3, strict=False)
-    assert compiles() >= 2
+def test_complex_numbers_go_to_pytorch():
+    with growth("compiles") as compiles:
+        check(lambda x: torch.fft.rfft(x + 1).abs() * 2, torch.randn(4, 6), strict=False)
+    assert compiles() == 2
 
 
 @pytest.mark.filterwarnings("ignore:Plait lacks")
@@ -202,7 +155,7 @@ def test_a_forced_strategy_passes_over_segments_with_nothing_to_split():
     def broken(x):
         x = x.sin()
         torch._dynamo.graph_break()
-        return model(x).cummax(1).values.exp()
+        return torch.fft.rfft(model(x)).abs().exp()
 
     fast = torch.compile(broken, backend="plait", options={"ranks": 2, "strategy": "tensor"})
     _segment._warn_once.cache_clear()

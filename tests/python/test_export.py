@@ -9,19 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import COMMAND, MPIRUN, assert_same, growth, mlp, run, run_python
+from support import COMMAND, MPIRUN, Function, assert_same, growth, mlp, run, run_python
 from torch import nn
 from torch.export import Dim
 
 import plait
 
 Pair = collections.namedtuple("Pair", ["total", "parts"])
-
-
-class Function(nn.Module):
-    def __init__(self, forward):
-        super().__init__()
-        self.forward = forward
 
 
 @pytest.fixture
@@ -149,10 +143,10 @@ def test_tied_weights_are_stored_once(path):
 
 def test_a_missing_op_is_refused_and_writes_nothing(path):
     def forward(x):
-        return x.sort().values
+        return torch.linalg.matrix_exp(x)
 
-    with pytest.raises(plait.Error, match=r"aten\.sort.* at test_export\.py:\d+"):
-        plait.export(Function(forward), (torch.ones(3),), path)
+    with pytest.raises(plait.Error, match=r"aten\.linalg_matrix_exp.* at test_export\.py:\d+"):
+        plait.export(Function(forward), (torch.ones(3, 3),), path)
     assert not list(path.parent.iterdir())
 
 
