@@ -14,6 +14,9 @@ static const struct {
 } drivers[PLAIT_DRIVER_COUNT] = {
     [PLAIT_DRIVER_PRODUCT] = {"plait_drive_product",
                               "#include \"product.c\"\n#include \"tile.c\"\n"},
+    [PLAIT_DRIVER_DEPTHWISE] = {"plait_drive_depthwise", "#include \"depthwise.c\"\n"},
+    [PLAIT_DRIVER_WINOGRAD] = {"plait_drive_winograd",
+                               "#include \"winograd.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_ATTENTION] = {"plait_drive_attention",
                                 "#include \"attention.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_SORT] = {"plait_drive_sort", "#include \"sort.c\"\n"},

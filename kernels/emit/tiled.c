@@ -5,7 +5,10 @@
 
 #include <inttypes.h>
 
-enum { USUAL_CACHE_BYTES = 512 * 1024 };
+static int64_t cache_bytes(const plait_emitter *e) {
+    enum { LEAST = 64 << 10, USUAL = 512 << 10 };
+    return e->fusion->cpu->l2_bytes >= LEAST ? e->fusion->cpu->l2_bytes : USUAL;
+}
 
 static const plait_memory *operand_memory(const plait_emitter *e, int32_t operand) {
     return &e->fusion->memories[e->nest->anchor->args[operand]->id];
@@ -31,15 +34,13 @@ static plait_size round_up(const plait_emitter *e, plait_size size, int64_t unit
     return plait_size_affine(e->sizes, plait_size_ceil_div(e->sizes, size, unit), unit, 0);
 }
 
-/* The layout is in runtime/product.c. */
-static void need_product_scratch(plait_emitter *e, plait_size depth, plait_size taps) {
-    int64_t sums = PLAIT_BLOCK_ROWS * e->nest->anchor->attrs.panel;
-    plait_size floats =
-        plait_size_affine(e->sizes, round_up(e, depth, e->fusion->isa->lanes), 1, sums);
-    e->task.driver = PLAIT_DRIVER_PRODUCT;
+/* `floats` of the driver's own, and then what runtime/windows.h lays out. */
+static void need_scratch(plait_emitter *e, int64_t floats, plait_size zeros, plait_size taps) {
+    plait_size all =
+        plait_size_affine(e->sizes, round_up(e, zeros, e->fusion->isa->lanes), 1, floats);
     e->task.scratch_bytes =
-        plait_size_add(e->sizes, plait_size_affine(e->sizes, floats, sizeof(float), 0),
-                       plait_size_affine(e->sizes, taps, PLAIT_BLOCK_ROWS * sizeof(void *), 0));
+        plait_size_add(e->sizes, plait_size_affine(e->sizes, all, sizeof(float), 0),
+                       plait_size_affine(e->sizes, taps, PLAIT_TABLE_ROWS * sizeof(void *), 0));
 }
 
 static void describe_matmul(plait_emitter *e, plait_scope *scope) {
@@ -55,11 +56,29 @@ static void describe_matmul(plait_emitter *e, plait_scope *scope) {
     for (int32_t d = 0; d < batch_dims; d++)
         set_batch(e, scope, d, node->shape.at[d], a->strides[d], b->strides[d]);
     if (node->attrs.panel) {
-        need_product_scratch(e, depth, plait_size_const(e->sizes, 1));
+        e->task.driver = PLAIT_DRIVER_PRODUCT;
+        need_scratch(e, PLAIT_BLOCK_ROWS * node->attrs.panel, depth, plait_size_const(e->sizes, 1));
     } else {
         e->task.driver = PLAIT_DRIVER_BLAS;
         e->task.scratch_bytes =
             plait_size_const(e->sizes, sizeof(double) * PLAIT_BLAS_BLOCK * PLAIT_BLAS_BLOCK);
+    }
+}
+
+/* The layouts are in the drivers' files. */
+static void need_conv_scratch(plait_emitter *e, plait_size depth, plait_size taps) {
+    plait_value node = e->nest->anchor;
+    const plait_isa *isa = e->fusion->isa;
+    int64_t panel = node->attrs.panel;
+    if (e->task.driver == PLAIT_DRIVER_PRODUCT) {
+        need_scratch(e, PLAIT_BLOCK_ROWS * panel, depth, taps);
+    } else if (e->task.driver == PLAIT_DRIVER_DEPTHWISE) {
+        need_scratch(e, isa->tile_rows * panel, node->shape.at[node->shape.dims - 1], taps);
+    } else {
+        int64_t outputs = panel * PLAIT_PATCH_SIDE * PLAIT_PATCH_SIDE;
+        int64_t weights = PLAIT_PATCH_POINTS * (PLAIT_PATCH_SLICE * panel + isa->lanes);
+        need_scratch(e, outputs + weights + 3 * cache_bytes(e) / 4 / (int64_t)sizeof(float), depth,
+                     plait_size_const(e->sizes, PLAIT_PATCH_POINTS));
     }
 }
 
@@ -69,6 +88,7 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
     const plait_memory *x = operand_memory(e, 0);
     const plait_shape *weight = &node->args[1]->shape;
     int32_t slides = node->shape.dims - 2;
+    e->task.driver = (plait_driver_kind)node->attrs.integer;
     plait_size depth = weight->at[2 + slides], all_taps = plait_size_const(e->sizes, 1);
     set(e, scope, "images", node->shape.at[0]);
     set(e, scope, "image_stride", x->strides[0]);
@@ -79,8 +99,8 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
     for (int32_t d = 0; d < slides; d++) {
         plait_size taps = weight->at[2 + d];
         /* Taps that follow one another in memory are one longer tap. */
-        if (d + 1 == slides && geometry->padding[d] == 0 && geometry->dilation[d] == 1 &&
-            x->strides[1 + d] == depth) {
+        if (e->task.driver == PLAIT_DRIVER_PRODUCT && d + 1 == slides &&
+            geometry->padding[d] == 0 && geometry->dilation[d] == 1 && x->strides[1 + d] == depth) {
             depth = plait_size_mul(e->sizes, depth, taps);
             taps = plait_size_const(e->sizes, 1);
         }
@@ -93,15 +113,14 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
             plait_emit_size(e, x->strides[1 + d]));
     }
     set(e, scope, "depth", depth);
-    need_product_scratch(e, depth, all_taps);
+    need_conv_scratch(e, depth, all_taps);
 }
 
 static void describe_product(plait_emitter *e, plait_scope *scope) {
-    int64_t cache_bytes = e->fusion->cpu->l2_bytes ? e->fusion->cpu->l2_bytes : USUAL_CACHE_BYTES;
     plait_scope_line(scope, "const plait_product problem = {");
     plait_scope_line(scope, "    .a = %s,", operand_data(e, 0));
     plait_scope_line(scope, "    .b = %s,", operand_data(e, 1));
-    plait_scope_line(scope, "    .cache_bytes = %" PRId64 ",", cache_bytes);
+    plait_scope_line(scope, "    .cache_bytes = %" PRId64 ",", cache_bytes(e));
     (e->nest->anchor->op == PLAIT_OP_CONV ? describe_conv : describe_matmul)(e, scope);
 }
 

@@ -5,6 +5,10 @@
 #include "tiled.h"
 #include "vector.h"
 
+INLINE i64 round_up(i64 count, i64 unit) {
+    return ceil_div(count, unit) * unit;
+}
+
 typedef struct range {
     i64 begin, end;
 } range;
@@ -13,8 +17,10 @@ typedef struct share {
     range batches, rows, columns;
 } share;
 
-/* Fetching an element of an operand takes about as long as this many multiply-adds. */
-enum { FETCH_A = 6, FETCH_B = 12 };
+/* Fetching an element of `a` takes about as long as this many multiply-adds. `b` is fetched ahead,
+ * which hides all the time it takes once there are enough rows. So threads mostly share out rows,
+ * as the kernels before and after do, and little passes from one core to another. */
+enum { FETCH_A = 6, ROWS_TO_HIDE_B = 24 };
 
 INLINE range deal(i64 count, i64 unit, i64 part, i64 parts) {
     i64 units = ceil_div(count, unit);
@@ -36,7 +42,8 @@ static inline share find_share(const plait_call *call, const plait_product *prod
         for (i64 c = 1; c <= min(threads / b, ceil_div(columns, panel)); c++) {
             i64 r = threads / b / c;
             i64 height = ceil_div(rows, r), width = deal(columns, panel, 0, c).end;
-            i64 time = ceil_div(batches, b) * (height * width + FETCH_A * height + FETCH_B * width);
+            i64 time = ceil_div(batches, b) *
+                       ((max(height, ROWS_TO_HIDE_B) + 1) * width + FETCH_A * height);
             if (time < best)
                 best = time, batch_parts = b, row_parts = r, column_parts = c;
         }
@@ -45,6 +52,12 @@ static inline share find_share(const plait_call *call, const plait_product *prod
     return (share){deal(batches, 1, cell / row_parts, batch_parts),
                    deal(rows, 1, cell % row_parts, row_parts),
                    deal(columns, panel, call->thread % column_parts, column_parts)};
+}
+
+/* The height of nearly equal blocks of whole tiles. There is a row. */
+INLINE i64 block_height(range rows, i64 most) {
+    i64 count = rows.end - rows.begin;
+    return min(min(most, count), round_up(ceil_div(count, ceil_div(count, most)), TILE_ROWS));
 }
 
 INLINE void locate_batch(const plait_product *product, i64 batch, i64 *a_offset, i64 *b_offset) {

@@ -3,8 +3,7 @@
 INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
     vf32 sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
-        sums[row][v] =
-            job->accumulate ? load_f32(job->sums + row * job->sums_stride + v * LANES) : (vf32){0};
+        sums[row][v] = (vf32){0};
 
     const float *const *tap = job->rows;
     const float *b = job->b;
@@ -29,6 +28,10 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
 
     float *to = job->sums;
     const i64 stride = job->sums_stride;
+    /* Earlier sums come in last, so that rounding errors grow only with the length of a slice. */
+    if (job->accumulate)
+        UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
+            sums[row][v] += load_f32(to + row * stride + v * LANES);
     UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
         store_f32(to + row * stride + v * LANES, sums[row][v], LANES);
 }

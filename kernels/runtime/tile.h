@@ -6,6 +6,11 @@
 
 enum { PANEL = TILE_VECTORS * LANES };
 
+/* The first `count` lanes, or all. Some CPUs are slow at loading a part of a vector. */
+INLINE vf32 load_up_to(const float *from, i64 count) {
+    return count >= LANES ? load_f32(from) : load_lanes_f32(from, 0, count);
+}
+
 /* sums[row][column] (+)= the sum over k of a[row][k] * b[k][column] */
 typedef struct tile_job {
     /* Each row is a run of `depth` elements for each tap: rows[tap * tap_stride + row]. */

@@ -12,6 +12,12 @@ enum {
     PLAIT_ROW_DIMS = 3,
     /* A block is at most this many rows of the result, one panel wide. */
     PLAIT_BLOCK_ROWS = 144,
+    /* Of the table of a block's windows, with room to write whole vectors. */
+    PLAIT_TABLE_ROWS = PLAIT_BLOCK_ROWS + 8,
+    /* Winograd's method makes square patches of outputs, from a slice of the channels at a time. */
+    PLAIT_PATCH_SIDE = 4,
+    PLAIT_PATCH_POINTS = 36,
+    PLAIT_PATCH_SLICE = 32,
     PLAIT_BLAS_BLOCK = 256,
     /* Attention scores this many keys before it looks at their values. */
     PLAIT_KEY_BLOCK = 512,
@@ -49,7 +55,7 @@ typedef struct plait_product {
     struct {
         int64_t count, a_stride, b_stride;
     } batches[PLAIT_BATCH_DIMS];
-    int64_t cache_bytes; /* the second level */
+    int64_t cache_bytes; /* the second level; at least 64 KiB */
     plait_finish *finish;
 } plait_product;
 

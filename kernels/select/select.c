@@ -34,6 +34,6 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
 
 plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa,
                                   const int64_t *symbols, plait_arena *arena) {
-    selector s = {.symbols = symbols, .panel = plait_isa_panel(isa)};
+    selector s = {.symbols = symbols, .lanes = isa->lanes, .panel = plait_isa_panel(isa)};
     return plait_graph_rewrite(graph, arena, select_node, &s);
 }

@@ -7,7 +7,7 @@
 typedef struct selector {
     plait_graph *graph;
     const int64_t *symbols;
-    int64_t panel;
+    int64_t lanes, panel;
 } selector;
 
 static inline plait_size select_const(const selector *s, int64_t value) {
@@ -26,7 +26,11 @@ plait_value select_blocks(const selector *s, plait_value x, int32_t dim, int64_t
 plait_value select_in_memory(const selector *s, plait_value x);
 
 /* product.c */
+/* [batch..., depth..., N] as [batch..., panel, depth..., column of the panel]. */
+plait_value select_pack(const selector *s, plait_value b, int32_t batch_dims);
 plait_value select_matmul(const selector *s, plait_value a, plait_value b);
+
+/* conv.c */
 plait_value select_conv(const selector *s, const plait_node *node);
 
 /* sort.c */

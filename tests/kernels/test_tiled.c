@@ -4,6 +4,7 @@
 #include "tests/harness/harness.h"
 
 #include <math.h>
+#include <string.h>
 
 static void on_each_isa(test_case *c, const int64_t (*sizes)[2], int32_t count) {
     for (; c->isa < plait_isa_count; c->isa++) {
@@ -36,9 +37,12 @@ static void convolution_is_exact_for_each_geometry(void **state) {
         int64_t inputs, outputs, taps;
         plait_conv_geometry geometry;
     } layers[] = {
-        {3, 20, 7, {1, {2, 2}, {3, 3}, {1, 1}}},  {19, 70, 3, {1, {1, 2}, {1, 0}, {1, 1}}},
-        {12, 18, 3, {2, {2, 1}, {2, 2}, {2, 2}}}, {20, 40, 3, {20, {1, 1}, {1, 1}, {1, 1}}},
-        {17, 33, 1, {1, {1, 1}, {0, 0}, {1, 1}}}, {17, 33, 1, {1, {2, 2}, {0, 0}, {1, 1}}},
+        {3, 20, 7, {1, {2, 2}, {3, 3}, {1, 1}}},   {19, 70, 3, {1, {1, 2}, {1, 0}, {1, 1}}},
+        {12, 18, 3, {2, {2, 1}, {2, 2}, {2, 2}}},  {20, 40, 3, {20, {1, 1}, {1, 1}, {1, 1}}},
+        {83, 83, 5, {83, {2, 1}, {2, 4}, {1, 2}}}, {38, 38, 3, {19, {1, 1}, {1, 1}, {1, 1}}},
+        {68, 68, 3, {17, {1, 2}, {1, 1}, {1, 1}}}, {24, 24, 1, {3, {1, 1}, {0, 0}, {1, 1}}},
+        {32, 32, 3, {2, {2, 2}, {0, 1}, {1, 1}}},  {6, 12, 3, {3, {1, 1}, {1, 1}, {1, 1}}},
+        {17, 33, 1, {1, {1, 1}, {0, 0}, {1, 1}}},  {17, 33, 1, {1, {2, 2}, {0, 0}, {1, 1}}},
     };
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
     for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
@@ -48,6 +52,59 @@ static void convolution_is_exact_for_each_geometry(void **state) {
         test_output(&c, plait_build_conv(c.graph, INPUT(&c, S0, layers[i].inputs, 9, S1), weight,
                                          &layers[i].geometry));
     }
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+/* A tolerance cannot tell which method ran. */
+static bool uses_kernel(const plait_plan *plan, const char *symbol) {
+    const plait_program *program = &plan->programs[0];
+    for (int32_t i = 0; i < program->kernel_count; i++)
+        if (strcmp(program->kernels[i].symbol, symbol) == 0)
+            return true;
+    return false;
+}
+
+static void assert_uses(test_case *c, const char *driver) {
+    plait_plan *plan = test_plan(c);
+    assert_true(uses_kernel(plan, driver));
+    plait_plan_destroy(plan);
+}
+
+static void winograd_is_accurate_around_every_patch_size(void **state) {
+    static const int64_t sizes[][2] = {{1, 3}, {2, 5}, {1, 6}, {1, 7}, {2, 13}, {0, 4}};
+    static const struct {
+        int64_t inputs, outputs;
+        plait_conv_geometry geometry;
+    } layers[] = {
+        {33, 65, {1, {1, 1}, {1, 1}, {1, 1}}},
+        {31, 17, {1, {1, 1}, {0, 2}, {1, 1}}},
+        {64, 40, {2, {1, 1}, {2, 0}, {1, 1}}},
+    };
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
+        test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+        c.tolerance = 2e-6;
+        plait_value weight =
+            WEIGHT(&c, layers[i].outputs, layers[i].inputs / layers[i].geometry.groups, 3, 3);
+        test_output(&c, plait_build_conv(c.graph, INPUT(&c, S0, layers[i].inputs, 9, S1), weight,
+                                         &layers[i].geometry));
+        assert_uses(&c, "plait_drive_winograd");
+        on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+    }
+}
+
+static void winograd_keeps_an_infinity_to_its_own_windows(void **state) {
+    static const int64_t sizes[][2] = {{1, 14}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    c.tolerance = 2e-6;
+    /* One channel is infinite at about one place in fifty. */
+    plait_value a = INPUT(&c, S0, 1, 13, S1), b = INPUT(&c, S0, 1, 13, S1);
+    plait_value divisor = test_binary(&c, PLAIT_FN_ADD, test_binary(&c, PLAIT_FN_ADD, a, b),
+                                      plait_build_real(c.graph, PLAIT_F32, 6));
+    plait_value parts[] = {INPUT(&c, S0, 39, 13, S1), test_binary(&c, PLAIT_FN_DIV, a, divisor)};
+    test_output(&c, plait_build_conv(c.graph, plait_build_concat(c.graph, parts, 2, 1),
+                                     WEIGHT(&c, 70, 40, 3, 3),
+                                     &(plait_conv_geometry){1, {1, 1}, {1, 1}, {1, 1}}));
+    assert_uses(&c, "plait_drive_winograd");
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
@@ -85,6 +142,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(matmul_is_exact_around_every_tile_size),
         TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
+        TEST_WITH_FIXTURE(winograd_is_accurate_around_every_patch_size),
+        TEST_WITH_FIXTURE(winograd_keeps_an_infinity_to_its_own_windows),
         TEST_WITH_FIXTURE(attention_matches_a_plain_softmax),
         TEST_WITH_FIXTURE(causal_attention_carries_its_softmax_across_key_blocks),
     };

@@ -1,0 +1,203 @@
+/* How convolutions are computed. */
+#include "kernels/library.h"
+#include "kernels/runtime/tiled.h"
+#include "kernels/select/selector.h"
+
+#include <math.h>
+
+/* A convolution with channels last: x is [N, spatial..., C], and the result [N, outputs..., O]. */
+typedef struct convolution {
+    plait_value x, weight;
+    plait_conv_geometry geometry;
+    int32_t slides;
+    plait_shape result;
+    plait_size group_inputs, group_outputs;
+} convolution;
+
+static void pad_explicitly(const selector *s, convolution *conv) {
+    plait_value zero = plait_build_real(s->graph, conv->weight->dtype, 0);
+    for (int32_t d = 0; d < conv->slides; d++) {
+        plait_size padding = select_const(s, conv->geometry.padding[d]);
+        conv->x = plait_build_pad(s->graph, conv->x, 1 + d, padding, padding, zero);
+        conv->geometry.padding[d] = 0;
+    }
+}
+
+/* [N, outputs..., C, taps...] */
+static plait_value windows(const selector *s, convolution conv) {
+    pad_explicitly(s, &conv);
+    for (int32_t d = 0; d < conv.slides; d++)
+        conv.x = plait_build_window(s->graph, conv.x, 1 + d, conv.result.at[1 + d],
+                                    conv.weight->shape.at[2 + d], conv.geometry.stride[d],
+                                    conv.geometry.dilation[d]);
+    return conv.x;
+}
+
+/* In float64, and with one input channel to a group: a sum over each window. */
+static plait_value convolve_as_sum(const selector *s, convolution conv) {
+    plait_graph *graph = s->graph;
+    int32_t channel = conv.slides + 1;
+    conv.x = select_in_memory(s, conv.x);
+    plait_value x = windows(s, conv);
+    x = select_split_dim(s, x, channel, select_const(s, conv.geometry.groups), select_const(s, 1));
+    plait_value weight =
+        plait_build_store(graph, select_move_dim(s, conv.weight, 0, channel), false);
+    if (!x || !weight)
+        return NULL;
+    plait_shape shape = x->shape;
+    shape.at[channel + 1] = conv.group_outputs;
+    x = plait_build_broadcast(graph, x, &shape);
+    shape.at[channel] = conv.result.at[channel];
+    shape.at[channel + 1] = select_const(s, 1);
+    weight = plait_build_broadcast(graph, select_move_dim(s, weight, channel, 0), &shape);
+    plait_value terms =
+        plait_build_binary(graph, PLAIT_FN_MUL, plait_build_reshape(graph, x, &shape), weight);
+    uint32_t taps = 0;
+    for (int32_t d = 0; d < conv.slides; d++)
+        taps |= 1U << (channel + 2 + d);
+    return plait_build_reshape(graph, plait_build_reduce(graph, PLAIT_FN_ADD, terms, taps),
+                               &conv.result);
+}
+
+/* Each window as a row of a matrix. This copies the windows, unless each is one place. */
+static plait_value convolve_as_matmul(const selector *s, convolution conv) {
+    plait_graph *graph = s->graph;
+    plait_size groups = select_const(s, conv.geometry.groups);
+    plait_size rows = plait_size_product(graph->sizes, conv.result.at, conv.slides + 1);
+    plait_size depth = plait_size_product(graph->sizes, conv.weight->shape.at + 1, conv.slides + 1);
+    plait_value a =
+        plait_build_reshape(graph, windows(s, conv), &(plait_shape){3, {rows, groups, depth}});
+    plait_value b = plait_build_reshape(graph, conv.weight,
+                                        &(plait_shape){3, {groups, conv.group_outputs, depth}});
+    plait_value product =
+        select_matmul(s, select_move_dim(s, a, 1, 0), select_move_dim(s, b, 1, 2));
+    return plait_build_reshape(graph, select_move_dim(s, product, 0, 1), &conv.result);
+}
+
+/* `conv.weight` is [O, C / groups, taps...]. */
+static plait_value drive(const selector *s, convolution conv, plait_driver_kind driver) {
+    int32_t last = conv.slides + 2;
+    plait_value weight = select_split_dim(s, conv.weight, 0, select_const(s, conv.geometry.groups),
+                                          conv.group_outputs);
+    weight = select_pack(s, select_move_dim(s, select_move_dim(s, weight, 2, last), 1, last), 1);
+    plait_node node = {.op = PLAIT_OP_CONV,
+                       .dtype = PLAIT_F32,
+                       .shape = conv.result,
+                       .arg_count = 2,
+                       .args = (plait_value[]){select_in_memory(s, conv.x), weight},
+                       .attrs = {.integer = driver, .conv = conv.geometry, .panel = s->panel}};
+    return plait_graph_add(s->graph, &node);
+}
+
+/* Whether whole groups fill a vector, once their inputs are repeated to match their outputs. */
+static bool has_narrow_groups(const selector *s, const convolution *conv) {
+    int64_t inputs = conv->group_inputs->constant;
+    if (conv->geometry.groups == 1 || !plait_size_is_const(conv->group_inputs) || inputs < 1 ||
+        s->lanes % inputs != 0)
+        return false;
+    if (!plait_size_is_const(conv->group_outputs))
+        return inputs == 1;
+    int64_t outputs = conv->group_outputs->constant;
+    return outputs <= s->lanes && outputs % inputs == 0;
+}
+
+/* Each lane multiplies its own input, so entry [i][turn] of a group of `width` channels becomes the
+ * weight from input i to output i + turn + 1, counted round the group. */
+static plait_value skew(const selector *s, plait_value weight, int64_t width) {
+    plait_graph *graph = s->graph;
+    plait_size side = select_const(s, width);
+    plait_size groups = plait_size_div(graph->sizes, weight->shape.at[0], side);
+    plait_size taps =
+        plait_size_product(graph->sizes, weight->shape.at + 2, weight->shape.dims - 2);
+    plait_value x =
+        plait_build_reshape(graph, weight, &(plait_shape){4, {groups, side, side, taps}});
+    x = select_move_dim(s, x, 1, 2);
+    x = plait_build_concat(graph, (plait_value[]){x, x}, 2, 2);
+    int64_t length = 2 * width * width;
+    x = plait_build_reshape(graph, x, &(plait_shape){3, {groups, select_const(s, length), taps}});
+    x = plait_build_slice(graph, x, 1, select_const(s, 1), select_const(s, length - 1), 1);
+    x = plait_build_window(graph, x, 1, side, side, 2 * width + 1, 1);
+    return plait_build_reshape(graph, select_move_dim(s, x, 3, 2), &weight->shape);
+}
+
+static plait_value convolve_depthwise(const selector *s, convolution conv) {
+    plait_graph *graph = s->graph;
+    int32_t channel = conv.slides + 1;
+    plait_size groups = select_const(s, conv.geometry.groups);
+    if (conv.group_outputs != conv.group_inputs) {
+        plait_shape wide = conv.x->shape;
+        plait_size places = plait_size_product(graph->sizes, wide.at, channel);
+        plait_shape parts = {4, {places, groups, select_const(s, 1), conv.group_inputs}};
+        conv.x = plait_build_reshape(graph, conv.x, &parts);
+        parts.at[2] = plait_size_div(graph->sizes, conv.group_outputs, conv.group_inputs);
+        wide.at[channel] = conv.result.at[channel];
+        conv.x = plait_build_reshape(graph, plait_build_broadcast(graph, conv.x, &parts), &wide);
+    }
+    if (conv.group_inputs->constant > 1)
+        conv.weight = skew(s, conv.weight, conv.group_inputs->constant);
+    conv.geometry.groups = 1;
+    conv.group_outputs = conv.result.at[channel];
+    return drive(s, conv, PLAIT_DRIVER_DEPTHWISE);
+}
+
+/* Times count multiply-adds of vectors, for one input channel and one vector of output channels. */
+static bool gains_by_winograd(const selector *s, const convolution *conv) {
+    enum { TAPS = 3, WEIGHT_TIME = 260, INPUT_TIME = 200, OUTPUT_TIME = 200 };
+    if (conv->slides != 2)
+        return false;
+    double places = plait_size_estimate(conv->result.at[0], s->symbols), patches = places;
+    for (int32_t d = 0; d < 2; d++) {
+        if (!plait_size_is(conv->weight->shape.at[2 + d], TAPS) || conv->geometry.stride[d] != 1 ||
+            conv->geometry.dilation[d] != 1)
+            return false;
+        double side = plait_size_estimate(conv->result.at[1 + d], s->symbols);
+        places *= side;
+        patches *= ceil(side / PLAIT_PATCH_SIDE);
+    }
+    double inputs = fmax(1, plait_size_estimate(conv->group_inputs, s->symbols));
+    double outputs = fmax(1, plait_size_estimate(conv->group_outputs, s->symbols));
+    double lanes = (double)s->lanes;
+    double input_time = INPUT_TIME * ceil(inputs / lanes) / inputs / ceil(outputs / lanes);
+    /* A small gain is not worth the larger rounding errors. */
+    return WEIGHT_TIME + patches * (PLAIT_PATCH_POINTS + input_time + OUTPUT_TIME / inputs) <
+           0.9 * places * TAPS * TAPS;
+}
+
+static plait_value convolve(const selector *s, convolution conv) {
+    /* Without padding, the taps along the last dimension are one run of memory. With few channels,
+     * that is worth a padded copy. */
+    enum { FEW_CHANNELS = 8 };
+    bool pointwise = conv.geometry.groups == 1;
+    for (int32_t d = 0; d < conv.slides; d++)
+        pointwise &= plait_size_is(conv.weight->shape.at[2 + d], 1) &&
+                     conv.geometry.stride[d] == 1 && conv.geometry.padding[d] == 0;
+    bool is_single = conv.weight->dtype == PLAIT_F32;
+    if (!is_single && conv.geometry.groups > 1 && plait_size_is(conv.group_inputs, 1))
+        return convolve_as_sum(s, conv);
+    if (!is_single || pointwise)
+        return convolve_as_matmul(s, conv);
+    if (has_narrow_groups(s, &conv))
+        return convolve_depthwise(s, conv);
+    if (conv.geometry.groups == 1 && conv.group_inputs->high <= FEW_CHANNELS)
+        pad_explicitly(s, &conv);
+    else if (conv.group_inputs->high > FEW_CHANNELS && gains_by_winograd(s, &conv))
+        return drive(s, conv, PLAIT_DRIVER_WINOGRAD);
+    return drive(s, conv, PLAIT_DRIVER_PRODUCT);
+}
+
+plait_value select_conv(const selector *s, const plait_node *node) {
+    int32_t last = node->shape.dims - 1;
+    plait_value weight = node->args[1];
+    convolution conv = {.x = select_move_dim(s, node->args[0], 1, last),
+                        .weight = weight,
+                        .geometry = node->attrs.conv,
+                        .slides = last - 1,
+                        .result = node->shape,
+                        .group_inputs = weight->shape.at[1]};
+    conv.group_outputs =
+        plait_size_div(s->graph->sizes, weight->shape.at[0], select_const(s, conv.geometry.groups));
+    conv.result.at[last] = node->shape.at[1];
+    for (int32_t d = 0; d < conv.slides; d++)
+        conv.result.at[1 + d] = node->shape.at[2 + d];
+    return conv.x ? select_move_dim(s, convolve(s, conv), last, 1) : NULL;
+}
