@@ -83,18 +83,20 @@ static plait_value handle(aten_lowering *l, plait_value given, plait_size extent
         return NULL;
     bounds known = find_bounds(l, given, 0);
     bool is_natural = is_at_least(l, known.low, 0);
-    plait_value end = aten_size(l, given, extent), index = given;
-    if (handling & ATEN_INDEX_WRAPS && !is_natural) {
-        plait_value negative = aten_with_number(l, PLAIT_FN_LT, given, 0);
-        index = aten_where(l, negative, aten_binary(l, PLAIT_FN_ADD, given, end), given);
-    }
+    bool wraps = handling & ATEN_INDEX_WRAPS && !is_natural;
+    plait_value end = aten_size(l, given, extent);
     if (handling & ATEN_INDEX_CHECKED &&
         !(is_natural && is_at_least(l, if_both(l, plait_size_sub, extent, known.high), 1))) {
-        plait_value ok = aten_binary(l, PLAIT_FN_LE, aten_number(l, index, 0), index);
-        ok = aten_binary(l, PLAIT_FN_AND, ok, aten_binary(l, PLAIT_FN_LT, index, end));
+        plait_value least =
+            aten_size(l, given, plait_size_affine(l->sizes, extent, wraps ? -1 : 0, 0));
+        plait_value ok = aten_binary(l, PLAIT_FN_LE, least, given);
+        ok = aten_binary(l, PLAIT_FN_AND, ok, aten_binary(l, PLAIT_FN_LT, given, end));
         plait_build_check(l->graph, ok, given, "index out of range");
     }
-    return index;
+    if (!wraps)
+        return given;
+    plait_value negative = aten_with_number(l, PLAIT_FN_LT, given, 0);
+    return aten_where(l, negative, aten_binary(l, PLAIT_FN_ADD, given, end), given);
 }
 
 plait_value aten_at_least_1d(aten_lowering *l, plait_value x) {

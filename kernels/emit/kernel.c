@@ -3,6 +3,19 @@
 
 #include <string.h>
 
+static void emit_check(plait_emitter *e, const plait_nest_check *check) {
+    int32_t number = 0;
+    while (e->fusion->graph->effects[number] != check->node)
+        number++;
+    int32_t ok = plait_emit_value(e, check->ok), shown = plait_emit_value(e, check->shown);
+    /* What is repeated is checked once, unless its nest has nothing else to do. */
+    plait_variables uses = check->ok->uses | check->shown->uses;
+    plait_scope *scope =
+        plait_scope_find(e, e->nest->target ? uses : plait_loops_variables(&e->nest->loops));
+    plait_scope_line(scope, "check(call, %d, v%d, v%d, %s);", number, ok, shown,
+                     scope->lanes ? scope->lanes : "1");
+}
+
 /* The innermost loop is the one that is scanned. */
 static int32_t emit_scan(plait_emitter *e, plait_scope *scope, int32_t value) {
     const plait_nest *nest = e->nest;
@@ -21,6 +34,9 @@ static int32_t emit_scan(plait_emitter *e, plait_scope *scope, int32_t value) {
     plait_scope_line(scope, "v%s v%d = v%d;", plait_dtypes[root->dtype].short_name, result, value);
     plait_scope_line(scope, "SCAN_LANES(%s, v%d, v%d);", function, result, identity);
     plait_scope_line(scope, "v%d = %s(v%d, v%d);", result, function, running, result);
+    if (root->attrs.function == PLAIT_FN_MUL && plait_dtype_is_float(root->dtype))
+        plait_scope_line(scope, "REDO_OVERFLOW(%s, v%d, v%d, v%d);",
+                         plait_dtypes[root->dtype].short_name, result, running, value);
     plait_scope_line(scope, "v%d = SHUFFLE(v%d, v%d, LANE_LAST);", running, result, result);
     return result;
 }
@@ -30,15 +46,10 @@ static void emit_result(plait_emitter *e, plait_scope *scope) {
     plait_nest *nest = e->nest;
     plait_value root = nest->root;
     int32_t value = plait_emit_value(e, nest->body);
-    if (root->op == PLAIT_OP_CHECK) {
-        int32_t number = 0;
-        while (e->fusion->graph->effects[number] != root)
-            number++;
-        int32_t shown = plait_emit_value(e, nest->shown);
-        plait_scope_line(scope, "check(call, %d, v%d, v%d, %s);", number, value, shown,
-                         scope->lanes ? scope->lanes : "1");
+    for (int32_t i = 0; i < nest->check_count; i++)
+        emit_check(e, &nest->checks[i]);
+    if (!nest->target)
         return;
-    }
     if (root->op == PLAIT_OP_SCAN && nest->body->node != root)
         value = emit_scan(e, scope, value);
     (nest->scatters ? plait_emit_update : plait_emit_store)(e, scope, value);

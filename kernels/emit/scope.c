@@ -89,8 +89,11 @@ void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *firs
     enum { LONGEST_UNROLLED = 7 };
     plait_scope *scope = e->scopes[variable];
     const plait_variable *loop = &e->nest->variables[variable];
-    if (loop->fold && plait_size_is_const(loop->extent) &&
-        loop->extent->constant <= LONGEST_UNROLLED && scope->text.length < 4096)
+    bool is_innermost =
+        e->nest->loops.count > 0 && variable == e->nest->loops.at[e->nest->loops.count - 1];
+    if ((loop->fold || (is_innermost && loop->lane == PLAIT_NO_VARIABLE && !loop->limit)) &&
+        !first && plait_size_is_const(loop->extent) && loop->extent->constant <= LONGEST_UNROLLED &&
+        scope->text.length < 4096)
         plait_scope_line(scope->parent, "UNROLL");
     plait_scope_close(
         e, scope,

@@ -60,10 +60,14 @@ static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
         return plait_emit_format(e, "ne_%s(%s, (v%s){0})", from_name, x, from_name);
     if (from == PLAIT_BOOL)
         x = plait_emit_format(e, "%s & 1", x);
+    else if (plait_dtypes[from].bytes < 4)
+        x = plait_emit_format(e, "widen_from_%s(%s)", from_name, x);
+    if (plait_dtypes[to].bytes >= 4)
+        return plait_emit_format(e, "CONVERT(%s, %s)", type_of(expr), x);
     /* A float that a narrow integer cannot hold wraps, as it does in PyTorch. */
-    if (plait_dtype_is_float(from) && !plait_dtype_is_float(to) && plait_dtypes[to].bytes < 4)
-        x = plait_emit_format(e, "CONVERT(%s, %s)", to == PLAIT_U8 ? "i64" : "i32", x);
-    return plait_emit_format(e, "CONVERT(%s, %s)", type_of(expr), x);
+    if (plait_dtype_is_float(from) && to == PLAIT_U8)
+        x = plait_emit_format(e, "CONVERT(i64, %s)", x);
+    return plait_emit_format(e, "narrow_to_%s(CONVERT(i32, %s))", type_of(expr), x);
 }
 
 static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *expr) {

@@ -212,20 +212,23 @@ static void arrange_epilogue(const arrangement *a) {
     vectorize(a, nest->loops.at[2]);
 }
 
+/* A loop over a few colours, or the taps of a window, would leave most lanes empty. */
+static bool is_short(const arrangement *a, int32_t variable) {
+    return a->nest->variables[variable].extent->high <= plait_max(a->fusion->isa->lanes / 4, 3);
+}
+
 static double find_least_stride(const arrangement *a, plait_size address, plait_variables set) {
     double least = INFINITY;
     for (int32_t v = 0; v < a->nest->variable_count; v++)
-        if ((set & plait_variable_bit(v)) && !a->nest->variables[v].source)
+        if ((set & plait_variable_bit(v)) && !a->nest->variables[v].source && !is_short(a, v))
             least = fmin(least, find_stride(a, address, v));
     return least;
 }
 
-/* A loop over a few colours would leave most lanes empty. */
 static bool has_short_inner_loop(const arrangement *a) {
     const plait_loops *loops = &a->nest->loops;
     int64_t lanes = a->fusion->isa->lanes;
-    return loops->count > 1 &&
-           a->nest->variables[loops->at[loops->count - 1]].extent->high <= lanes / 4 &&
+    return loops->count > 1 && is_short(a, loops->at[loops->count - 1]) &&
            plait_nest_count(a->fusion, a->nest, plait_variable_bit(loops->at[loops->count - 2])) >=
                (double)lanes;
 }
@@ -255,11 +258,6 @@ static void arrange_squares(const arrangement *a, int32_t across) {
     a->nest->has_squares = true;
 }
 
-/* Regrouping a product can overflow where the running product never does. */
-static bool keeps_order(plait_value root) {
-    return root->op == PLAIT_OP_SCAN && root->attrs.function == PLAIT_FN_MUL;
-}
-
 /* Vectors run along a row, unless memory runs across the rows. */
 static void arrange_own_loops(const arrangement *a) {
     plait_nest *nest = a->nest;
@@ -277,18 +275,18 @@ static void arrange_own_loops(const arrangement *a) {
     plait_variables own = plait_loops_variables(loops);
     int32_t row_loops = __builtin_popcountll(nest->row & own);
     load = find_main_load(a, 0);
-    bool is_short = !nest->has_row && has_short_inner_loop(a);
-    int32_t across = nest->has_row || is_short ? -1 : find_loop_across(a, load);
+    bool ends_short = !nest->has_row && has_short_inner_loop(a);
+    int32_t across = nest->has_row || ends_short ? -1 : find_loop_across(a, load);
     if (across >= 0)
         arrange_squares(a, across);
-    if (is_short || across >= 0) {
+    if (ends_short || across >= 0) {
         nest->has_row = true;
         nest->row = own & ~plait_variable_bit(loops->at[loops->count - 1]);
         vectorize(a, loops->at[loops->count - 2]);
     } else if (find_least_stride(a, load, nest->row & own) <
                find_least_stride(a, load, ~nest->row)) {
         vectorize(a, loops->at[row_loops - 1]);
-    } else if (row_loops < loops->count && !keeps_order(nest->root)) {
+    } else if (row_loops < loops->count) {
         vectorize(a, loops->at[loops->count - 1]);
     }
 }

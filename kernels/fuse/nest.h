@@ -81,14 +81,20 @@ typedef struct plait_memory {
     plait_size strides[PLAIT_MAX_DIMS];
 } plait_memory;
 
+typedef struct plait_nest_check {
+    plait_value node;
+    plait_expr *ok, *shown;
+} plait_nest_check;
+
 typedef struct plait_nest {
     plait_value root;
-    plait_memory *target; /* NULL for a check */
+    plait_memory *target; /* NULL if the root is a check */
     plait_index index;    /* where in the root the body goes */
     plait_size address;
     plait_expr *body;
-    plait_expr *shown; /* for a check */
-    plait_value loop;  /* the step of the loop that it runs in, or NULL */
+    plait_nest_check *checks;
+    int32_t check_count;
+    plait_value loop; /* the step of the loop that it runs in, or NULL */
     /* The body is folded into what the root already holds, where the chain of `guard` is true.
      * Then `row` has the loops whose trips never meet in memory, and threads share one of them. */
     bool scatters;

@@ -115,6 +115,45 @@ static plait_index index_from_anchor(const plait_fusion *fusion, const plait_nes
                : index;
 }
 
+static void add_check(plait_expansion *expansion, plait_nest *nest, plait_value node,
+                      const plait_index *index) {
+    plait_expr *ok = demand_in(expansion, nest, node->args[0], index);
+    PLAIT_PUSH(expansion->fusion->arena, nest->checks, nest->check_count,
+               {node, ok, demand_in(expansion, nest, node->args[1], index)});
+}
+
+/* Whether a demand goes through each element of its node whenever its nest runs. */
+static bool meets_every_element(const plait_expr *demand) {
+    const plait_nest *nest = demand->nest;
+    plait_variables left = plait_loops_variables(&nest->loops);
+    for (int32_t d = 0; d < demand->node->shape.dims; d++) {
+        const plait_atom *atom = plait_size_as_atom(demand->index.at[d]);
+        if (plait_size_is(demand->node->shape.at[d], 1))
+            continue;
+        if (!atom || atom->kind != PLAIT_ATOM_VARIABLE || !(left >> atom->index & 1) ||
+            atom->left != demand->node->shape.at[d])
+            return false;
+        left &= ~plait_variable_bit(atom->index);
+    }
+    for (int32_t v = 0; v < nest->variable_count; v++)
+        if (left >> v & 1 && nest->variables[v].extent->low < 1)
+            return false;
+    return !demand->guard && !demand->gathered && !nest->anchor && !nest->loop;
+}
+
+/* A check of indices is made in a nest that reads them anyway, if there is one. */
+static bool join_reader(plait_expansion *expansion, plait_value check) {
+    const plait_demands *demands = &expansion->demands[check->args[1]->id];
+    for (int32_t i = 0; i < demands->count; i++) {
+        const plait_expr *demand = demands->exprs[i];
+        if (meets_every_element(demand) && demand->nest->root->op != PLAIT_OP_STORE) {
+            add_check(expansion, demand->nest, check, &demand->index);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void open_root(plait_expansion *expansion, plait_value node) {
     plait_fusion *fusion = expansion->fusion;
     plait_value anchor = fusion->anchors[node->id];
@@ -134,7 +173,7 @@ static void open_root(plait_expansion *expansion, plait_value node) {
 
     if (node->op == PLAIT_OP_CHECK) {
         nest->target = NULL;
-        nest->shown = demand_in(expansion, nest, node->args[1], &nest->index);
+        add_check(expansion, nest, node, &nest->index);
     }
     if (node->op == PLAIT_OP_CHECK || node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_SCAN) {
         nest->body = demand_in(expansion, nest, node->args[0], &nest->index);
@@ -163,13 +202,24 @@ void plait_open_outputs(plait_expansion *expansion) {
     }
 }
 
+/* Parts that alternate in memory are better stored together. */
+static bool is_woven(plait_value concat) {
+    enum { MOST_WOVEN = 4 };
+    int32_t last = concat->shape.dims - 1;
+    return concat->attrs.dim == last && concat->shape.at[last]->high <= MOST_WOVEN;
+}
+
 void plait_open_nests(plait_expansion *expansion, plait_value node) {
     plait_fusion *fusion = expansion->fusion;
     switch (node->op) {
     case PLAIT_OP_SOURCE:
         break;
     case PLAIT_OP_CONCAT:
-        open_concat(expansion, node);
+        (is_woven(node) ? open_root : open_concat)(expansion, node);
+        break;
+    case PLAIT_OP_CHECK:
+        if (!join_reader(expansion, node))
+            open_root(expansion, node);
         break;
     case PLAIT_OP_SCATTER:
         open_scatter(expansion, node);

@@ -25,7 +25,11 @@
 
 #define COMPARE(name, T, op)                                                                       \
     INLINE vb8 name##_##T(v##T a, v##T b) {                                                        \
-        return CONVERT(b8, a op b);                                                                \
+        return a op b;                                                                             \
+    }
+#define COMPARE_NARROW(name, T, op)                                                                \
+    INLINE vb8 name##_##T(v##T a, v##T b) {                                                        \
+        return widen_from_##T(a) op widen_from_##T(b);                                             \
     }
 /* gcc compares a vector wider than a register one element at a time. */
 #define COMPARE_WIDE(name, T, op)                                                                  \
@@ -34,7 +38,6 @@
         half_i64 low = x.half[0] op y.half[0], high = x.half[1] op y.half[1];                      \
         return SHUFFLE((vi32)low, (vi32)high, EVEN_LANE);                                          \
     }
-#define EVEN_LANE(lane) (2 * (lane))
 
 typedef union {
     vi64 whole;
@@ -49,7 +52,7 @@ typedef union {
 /* BITS is the integer type as wide as T. */
 #define WHERE(T, BITS)                                                                             \
     INLINE v##T where_##T(vb8 condition, v##T yes, v##T no) {                                      \
-        v##BITS mask = CONVERT(BITS, condition);                                                   \
+        v##BITS mask = MASK_FOR_##BITS(condition);                                                 \
         return (v##T)((mask & (v##BITS)yes) | (~mask & (v##BITS)no));                              \
     }                                                                                              \
     BINARY(last, T, ((void)a, b))
@@ -63,7 +66,9 @@ typedef union {
     BINARY(add, T, a + b)                                                                          \
     BINARY(sub, T, a - b)                                                                          \
     BINARY(mul, T, (a) * (b))                                                                      \
-    UNARY(neg, T, -a)                                                                              \
+    UNARY(neg, T, -a)
+
+#define EXTREMES(T)                                                                                \
     BINARY(max, T, where_##T(lt_##T(a, b) | ne_##T(b, b), b, a))                                   \
     BINARY(min, T, where_##T(lt_##T(b, a) | ne_##T(b, b), b, a))
 
@@ -73,26 +78,52 @@ typedef union {
     BINARY(xor, T, a ^ b)                                                                          \
     UNARY(not, T, ~a)
 
-#define IS_MINUS_ONE(x) ((uint64_t)(x) + 1 == 0)
-#define SHIFTS_OUT(T, count) ((uint64_t)(count) >= 8 * sizeof(T))
-
 #define INTEGER_FUNCTIONS(T, COMPARISON)                                                           \
     NUMBER_FUNCTIONS(T, T, COMPARISON)                                                             \
+    EXTREMES(T)                                                                                    \
     BIT_FUNCTIONS(T)                                                                               \
     UNARY(abs, T, where_##T(lt_##T(a, (v##T){0}), -a, a))                                          \
-    BY_LANE(div, T, y == 0 ? 0 : IS_MINUS_ONE(y) ? -x : x / y)                                     \
-    BY_LANE(rem, T, y == 0 || IS_MINUS_ONE(y) ? 0 : x % y)                                         \
-    BY_LANE(shl, T, SHIFTS_OUT(T, y) ? 0 : (uint64_t)x << y)                                       \
-    BY_LANE(shr, T, (i64)x >> (SHIFTS_OUT(T, y) ? 63 : y))
+    INLINE vb8 can_shift_##T(v##T count) {                                                         \
+        return eq_##T(count & (T) - (8 * sizeof(T)), (v##T){0});                                   \
+    }                                                                                              \
+    BINARY(shl, T, where_##T(can_shift_##T(b), a << (b & (8 * sizeof(T) - 1)), (v##T){0}))         \
+    BINARY(shr, T,                                                                                 \
+           where_##T(can_shift_##T(b), a >> (b & (8 * sizeof(T) - 1)),                             \
+                     a >> (8 * sizeof(T) - 1) >> 1))
 
-INTEGER_FUNCTIONS(u8, COMPARE)
-INTEGER_FUNCTIONS(i8, COMPARE)
-INTEGER_FUNCTIONS(i16, COMPARE)
+INTEGER_FUNCTIONS(u8, COMPARE_NARROW)
+INTEGER_FUNCTIONS(i8, COMPARE_NARROW)
+INTEGER_FUNCTIONS(i16, COMPARE_NARROW)
 INTEGER_FUNCTIONS(i32, COMPARE)
 INTEGER_FUNCTIONS(i64, COMPARE_WIDE)
 
+/* float64 divides 32-bit integers exactly. Only dividing by -1 can overflow. */
+INLINE vi32 div_i32(vi32 a, vi32 b) {
+    vb8 is_trivial = (b == 0) | (b == -1);
+    vf64 quotient = CONVERT(f64, a) / CONVERT(f64, where_i32(is_trivial, splat_i32(2), b));
+    return where_i32(is_trivial, a * b, CONVERT(i32, quotient));
+}
+BINARY(rem, i32, (a - div_i32(a, b) * b) & (b != 0))
+
+#define DIVISION(T)                                                                                \
+    BINARY(div, T, narrow_to_##T(div_i32(widen_from_##T(a), widen_from_##T(b))))                   \
+    BINARY(rem, T, narrow_to_##T(rem_i32(widen_from_##T(a), widen_from_##T(b))))
+DIVISION(u8)
+DIVISION(i8)
+DIVISION(i16)
+BY_LANE(div_long, i64, y == 0 ? 0 : y == -1 ? -x : x / y)
+
+/* Most int64 are indices, which need no more than 31 bits. */
+INLINE vi64 div_i64(vi64 a, vi64 b) {
+    if (lane_bits(ne_i64((a | b) >> 31, (vi64){0})))
+        return div_long_i64(a, b);
+    return CONVERT(i64, div_i32(CONVERT(i32, a), CONVERT(i32, b)));
+}
+BINARY(rem, i64, where_i64(eq_i64(b, (vi64){0}), b, a - div_i64(a, b) * b))
+
 NUMBER_FUNCTIONS(f32, i32, COMPARE)
 NUMBER_FUNCTIONS(f64, i64, COMPARE_WIDE)
+EXTREMES(f64)
 BINARY(div, f32, a / b)
 BINARY(div, f64, a / b)
 UNARY(abs, f32, (vf32)(INT32_MAX &(vi32)a))
@@ -127,17 +158,24 @@ BINARY(min, b8, (a) & (b))
     } while (0)
 
 INLINE vf32 widen_from_bf16(vbf16 x) {
-    return (vf32)((vu32)CONVERT(i32, x) << 16);
+    return (vf32)((vu32)widen_from_i16(x) << 16);
 }
 
 INLINE vbf16 narrow_to_bf16(vf32 x) {
     vu32 bits = (vu32)x;
     vi32 rounded = (vi32)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-    return CONVERT(bf16, where_i32(ne_f32(x, x), splat_i32(0x7fc0), rounded));
+    return narrow_to_i16(where_i32(ne_f32(x, x), splat_i32(0x7fc0), rounded));
 }
 
+#if defined(__F16C__)
+
+BY_INSTRUCTION(widen_from_f16, f32, f16, "vcvtph2ps")
+BY_INSTRUCTION(narrow_to_f16, f16, f32, "vcvtps2ph $0,")
+
+#else
+
 INLINE vf32 widen_from_f16(vf16 x) {
-    vu32 bits = (vu32)CONVERT(i32, x);
+    vu32 bits = (vu32)widen_from_i16(x);
     vu32 magnitude = (bits & 0x7fff) << 13;
     /* Scaling moves the exponent's bias, and makes subnormal numbers normal. */
     vi32 finite = (vi32)((vf32)magnitude * 0x1p112F);
@@ -153,7 +191,9 @@ INLINE vf16 narrow_to_f16(vf32 x) {
     vi32 subnormal = (vi32)(magnitude + 0.5F) - (vi32)splat_f32(0.5F);
     vi32 narrowed = where_i32(magnitude < 0x1p-14F, subnormal, min_i32(normal, splat_i32(0x7c00)));
     narrowed = where_i32(ne_f32(x, x), splat_i32(0x7e00), narrowed);
-    return CONVERT(f16, narrowed | ((vi32)x >> 16 & 0x8000));
+    return narrow_to_i16(narrowed | ((vi32)x >> 16 & 0x8000));
 }
+
+#endif
 
 #endif

@@ -1,4 +1,4 @@
-/* Rounding, roots and transcendental functions. The three that networks spend their time in are
+/* Rounding, roots and transcendental functions. The few that networks spend their time in are
  * inlined for float32, within 4 units in the last place; the rest are SLEEF's. The coefficients are
  * minimax fits to the relative error. */
 #ifndef PLAIT_RUNTIME_FUNCTIONS_H
@@ -27,9 +27,8 @@ SLEEF_UNARY(floor, floor, )
 SLEEF_UNARY(ceil, ceil, )
 SLEEF_UNARY(trunc, trunc, )
 SLEEF_UNARY(round, rint, )
-SLEEF_UNARY(expm1, expm1, _u10)
+SLEEF_UNARY_F64(expm1, expm1, _u10)
 SLEEF_UNARY(log, log, _u10)
-SLEEF_UNARY(log1p_within, log1p, _u10)
 SLEEF_UNARY(sin, sin, _u10)
 SLEEF_UNARY(cos, cos, _u10)
 SLEEF_UNARY_F64(sqrt, sqrt, )
@@ -48,19 +47,29 @@ INLINE vf64 pow_f64(vf64 a, vf64 b) {
     return x.whole;
 }
 
-/* SLEEF's overflows near the largest number, where the 1 no longer counts. */
+/* The logarithm of the rounded sum, and to first order what the rounding lost. */
 #define LOG1P(T)                                                                                   \
     INLINE v##T log1p_##T(v##T a) {                                                                \
-        vb8 large = lt_##T(splat_##T(0x1p100), a);                                                 \
-        v##T result = log1p_within_##T(where_##T(large, a * 0x1p-16, a));                          \
-        return where_##T(large, result + (T)(16 * 0.6931471805599453), result);                    \
+        v##T sum = 1 + a, lost = (a - (sum - 1)) / sum;                                            \
+        v##T result = log_##T(sum) + where_##T(eq_##T(lost, lost), lost, (v##T){0});               \
+        return where_##T(eq_##T(sum, splat_##T(1)), a, result);                                    \
     }
 LOG1P(f32)
 LOG1P(f64)
 
 /* SLEEF's remainder is undefined for a large quotient. */
-BY_LANE(rem, f32, __builtin_fmodf(x, y))
+BY_LANE(rem_long, f32, __builtin_fmodf(x, y))
 BY_LANE(rem, f64, __builtin_fmod(x, y))
+
+/* While the quotient has few digits, float64 holds its product with b exactly. */
+INLINE vf32 rem_f32(vf32 a, vf32 b) {
+    vf32 size = abs_f32(b);
+    if (lane_bits(~(abs_f32(a) * 0x1p-27F < size) | (size == __builtin_inff())))
+        return rem_long_f32(a, b);
+    vf64 x = CONVERT(f64, a), y = CONVERT(f64, b);
+    vf32 rest = CONVERT(f32, x - CONVERT(f64, CONVERT(i32, x / y)) * y);
+    return (vf32)((vi32)abs_f32(rest) | ((vi32)a & INT32_MIN));
+}
 
 /* The compiler makes this one instruction. */
 INLINE vf32 sqrt_f32(vf32 a) {
@@ -99,9 +108,14 @@ INLINE vf32 power_of_two(vi32 power) {
 INLINE vf32 exp_f32(vf32 x) {
     vi32 power;
     vf32 excess = split_exp(at_least(splat_f32(-104), at_most(splat_f32(89), x)), &power);
+#if defined(__AVX512F__)
+    __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(1 + excess), "v"(CONVERT(f32, power)));
+    return x;
+#else
     /* In two factors, since the result may be subnormal or just below infinity. */
     vf32 first = power_of_two(power >> 1);
     return multiply_add(excess, first, first) * power_of_two(power - (power >> 1));
+#endif
 }
 
 /* e^x - 1, for |x| < 80. */
@@ -114,6 +128,14 @@ INLINE vf32 expm1_within(vf32 x) {
 
 INLINE vf32 with_sign_of(vf32 magnitude, vf32 x) {
     return (vf32)(((vi32)magnitude & INT32_MAX) | ((vi32)x & INT32_MIN));
+}
+
+/* The result is -1 long before -30. The last steps up to overflow are taken as a product. */
+INLINE vf32 expm1_f32(vf32 x) {
+    vb8 is_large = x > 64;
+    vf32 result = expm1_within(
+        at_least(splat_f32(-30), at_most(splat_f32(70), where_f32(is_large, x - 32, x))));
+    return with_sign_of(where_f32(is_large, result * 7.89629602e13F, result), x);
 }
 
 INLINE vf32 tanh_f32(vf32 x) {

@@ -32,7 +32,7 @@ INLINE vf32 finish_sum(const long_sum *sum, vf32 partial) {
 #define LOGADDEXP(T)                                                                               \
     INLINE v##T logaddexp_##T(v##T a, v##T b) {                                                    \
         v##T gap = where_##T(eq_##T(a, b), (v##T){0}, -abs_##T(a - b));                            \
-        return max_##T(a, b) + log1p_within_##T(exp_##T(gap));                                     \
+        return max_##T(a, b) + log1p_##T(exp_##T(gap));                                            \
     }
 LOGADDEXP(f32)
 LOGADDEXP(f64)
@@ -54,6 +54,13 @@ LOGADDEXP(f64)
         if (LANES > 8)                                                                             \
             (x) = function(SHUFFLE(x, identity, LANE_BEFORE_8), x);                                \
     } while (0)
+
+/* Regrouping a product can overflow where the running product does not. Such lanes of the variable
+ * x are made again from the factors, in order. */
+#define REDO_OVERFLOW(T, x, running, factors)                                                      \
+    for (int lane = 0, lanes = lane_bits(ne_##T((x) - (x), (v##T){0})) ? LANES : 0; lane < lanes;  \
+         lane++)                                                                                   \
+    (x)[lane] = (lane ? (x)[lane - 1] : (running)[0]) * (factors)[lane]
 
 /* Records the first of `count` lanes that is not `ok`, unless something failed before. */
 INLINE void check(const plait_call *call, i32 number, vb8 ok, vi64 shown, i64 count) {

@@ -3,25 +3,32 @@
 #ifndef PLAIT_RUNTIME_MEMORY_H
 #define PLAIT_RUNTIME_MEMORY_H
 
-#include "vector.h"
+#include "width.h"
 
 INLINE void read_lanes(void *vector, const void *from, i64 first, i64 end, i64 element_bytes) {
-    if (element_bytes == 4)
+    if (element_bytes == 4) {
         *(vf32 *)vector = load_lanes_32(from, first, end);
-    else if (first == 0 && end == LANES)
-        __builtin_memcpy(vector, from, LANES * element_bytes);
-    else if (first < end)
-        __builtin_memcpy((char *)vector + first * element_bytes,
-                         (const char *)from + first * element_bytes, (end - first) * element_bytes);
+    } else if (element_bytes == 8) {
+        vf32 halves[] = {
+            load_lanes_32(from, 2 * first, min(2 * end, LANES)),
+            load_lanes_32((const f32 *)from + LANES, max(2 * first - LANES, 0), 2 * end - LANES)};
+        __builtin_memcpy(vector, halves, sizeof halves);
+    } else {
+        read_narrow_lanes(vector, from, first, end, element_bytes);
+    }
 }
 
 INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_bytes) {
-    if (__builtin_constant_p(count) ? count == LANES : element_bytes != 4 && count == LANES)
+    if (__builtin_constant_p(count) && count == LANES) {
         __builtin_memcpy(to, vector, LANES * element_bytes);
-    else if (element_bytes == 4)
+    } else if (element_bytes == 4) {
         store_lanes_32(to, *(const vf32 *)vector, count);
-    else
-        __builtin_memcpy(to, vector, count * element_bytes);
+    } else if (element_bytes == 8) {
+        store_lanes_32(to, ((const vf32 *)vector)[0], min(2 * count, LANES));
+        store_lanes_32((f32 *)to + LANES, ((const vf32 *)vector)[1], max(2 * count - LANES, 0));
+    } else {
+        write_narrow_lanes(to, vector, count, element_bytes);
+    }
 }
 
 #define LANE_X(lane) x
@@ -61,15 +68,15 @@ INLINE vb8 splat_b8(b8 x) {
 }
 
 INLINE vb8 load_b8(const b8 *from) {
-    return CONVERT(i32, load_u8(from)) != 0;
+    return widen_from_u8(load_u8(from)) != 0;
 }
 
 INLINE vb8 load_lanes_b8(const b8 *from, i64 first, i64 end) {
-    return CONVERT(i32, load_lanes_u8(from, first, end)) != 0;
+    return widen_from_u8(load_lanes_u8(from, first, end)) != 0;
 }
 
 INLINE void store_b8(b8 *to, vb8 x, i64 count) {
-    store_u8(to, CONVERT(u8, x & 1), count);
+    store_u8(to, narrow_to_u8(x & 1), count);
 }
 
 INLINE void store_first_b8(b8 *to, vb8 x) {
@@ -83,6 +90,59 @@ INLINE vb8 lanes_between(i64 first, i64 end) {
 
 #define ZIP_LOW(lane) ((lane) / 2 + (lane) % 2 * LANES)
 #define ZIP_HIGH(lane) (ZIP_LOW(lane) + LANES / 2)
+
+#define EVEN_LANE(lane) (2 * (lane))
+#define REVERSED_LANE(lane) (LANES - 1 - (lane))
+#define THIRD_OF_TWO(lane) (3 * (lane) % (2 * LANES))
+#define THIRD_OF_LAST(lane) (3 * (lane) < 2 * LANES ? (lane) : 3 * (lane)-LANES)
+
+/* As load_lanes_32, with lane i at from[i * step]. The step is a constant: -1, or 2 to 4. */
+INLINE vf32 load_steps_32(const void *from, const int step, i64 first, i64 end) {
+    if (step < 0) {
+        vf32 x = load_lanes_32((const f32 *)from - (LANES - 1), LANES - end, LANES - first);
+        return SHUFFLE(x, x, REVERSED_LANE);
+    }
+    vf32 parts[4];
+    UNROLL for (i64 i = 0; i < step; i++) parts[i] =
+        load_lanes_32((const f32 *)from + i * LANES, max(first * step - i * LANES, 0),
+                      min((end - 1) * step + 1 - i * LANES, LANES));
+    if (step == 3)
+        return SHUFFLE(SHUFFLE(parts[0], parts[1], THIRD_OF_TWO), parts[2], THIRD_OF_LAST);
+    vf32 even = SHUFFLE(parts[0], parts[1], EVEN_LANE);
+    return step == 2 ? even : SHUFFLE(even, SHUFFLE(parts[2], parts[3], EVEN_LANE), EVEN_LANE);
+}
+
+/* Element i of three vectors' worth is lane i / 3 of row i % 3. */
+#define OF_TWO_ROWS(i) ((i) / 3 + (i) % 3 % 2 * LANES)
+#define OF_THIRD_ROW(i) ((i) % 3 == 2 ? (i) / 3 + LANES : (i) % LANES)
+#define WOVEN_0(lane) OF_TWO_ROWS(lane)
+#define WOVEN_1(lane) OF_TWO_ROWS(LANES + (lane))
+#define WOVEN_2(lane) OF_TWO_ROWS(2 * LANES + (lane))
+#define FILLED_0(lane) OF_THIRD_ROW(lane)
+#define FILLED_1(lane) OF_THIRD_ROW(LANES + (lane))
+#define FILLED_2(lane) OF_THIRD_ROW(2 * LANES + (lane))
+
+/* to[i * step + row] becomes lane i of rows[row], for `count` lanes. The step is 2, 3 or 4. */
+INLINE void store_steps_32(void *to, const vf32 *rows, const int step, i64 count) {
+    vf32 parts[4];
+    if (step == 2) {
+        parts[0] = SHUFFLE(rows[0], rows[1], ZIP_LOW);
+        parts[1] = SHUFFLE(rows[0], rows[1], ZIP_HIGH);
+    } else if (step == 3) {
+        parts[0] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_0), rows[2], FILLED_0);
+        parts[1] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_1), rows[2], FILLED_1);
+        parts[2] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_2), rows[2], FILLED_2);
+    } else {
+        vf32 even[] = {SHUFFLE(rows[0], rows[2], ZIP_LOW), SHUFFLE(rows[0], rows[2], ZIP_HIGH)};
+        vf32 odd[] = {SHUFFLE(rows[1], rows[3], ZIP_LOW), SHUFFLE(rows[1], rows[3], ZIP_HIGH)};
+        UNROLL for (i64 i = 0; i < 2; i++) {
+            parts[2 * i] = SHUFFLE(even[i], odd[i], ZIP_LOW);
+            parts[2 * i + 1] = SHUFFLE(even[i], odd[i], ZIP_HIGH);
+        }
+    }
+    UNROLL for (i64 i = 0; i < step; i++)
+        store_f32((f32 *)to + i * LANES, parts[i], min(max(count * step - i * LANES, 0), LANES));
+}
 
 /* Swaps the rows and the lanes of a square. */
 static __attribute__((noinline, unused)) void transpose(vf32 square[LANES]) {

@@ -31,6 +31,8 @@ VECTOR_TYPE(bf16, int16_t, int16_t);
 VECTOR_TYPE(f32, float, float);
 VECTOR_TYPE(f64, double, double);
 
+typedef char vchar __attribute__((vector_size(LANES)));
+
 /* One register's worth of a 64-bit vector. */
 typedef int64_t half_i64 __attribute__((vector_size(LANES * 4)));
 typedef double half_f64 __attribute__((vector_size(LANES * 4)));
@@ -56,6 +58,7 @@ typedef double half_f64 __attribute__((vector_size(LANES * 4)));
 
 #define LANE_ITSELF(lane) lane
 #define LANE_NUMBERS ((vi32){LANE_LIST(LANE_ITSELF)})
+#define WIDE_LANE_NUMBERS ((vi64){LANE_LIST(LANE_ITSELF)})
 
 /* Lane i of the result is lane f(i) of a followed by b. */
 #ifdef __clang__
@@ -106,7 +109,7 @@ INLINE vf32 multiply_add(vf32 a, vf32 b, vf32 c) {
 
 /* x held to a limit that is not NaN. A NaN in x stays. */
 INLINE vf32 at_least(vf32 limit, vf32 x) {
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
     __asm__("vmaxps %2, %1, %0" : "=v"(x) : "v"(limit), "v"(x));
     return x;
 #else
@@ -116,13 +119,31 @@ INLINE vf32 at_least(vf32 limit, vf32 x) {
 }
 
 INLINE vf32 at_most(vf32 limit, vf32 x) {
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
     __asm__("vminps %2, %1, %0" : "=v"(x) : "v"(limit), "v"(x));
     return x;
 #else
     return -at_least(-limit, -x);
 #endif
 }
+
+/* The greater of a and b, or a NaN if either is one. A fold waits for only one instruction. */
+#if defined(__AVX512F__)
+#define EXTREME_32(name, instruction, limit)                                                       \
+    INLINE vf32 name(vf32 a, vf32 b) {                                                             \
+        uint16_t ordered;                                                                          \
+        __asm__("vcmpordps %1, %1, %0" : "=Yk"(ordered) : "v"(b));                                 \
+        __asm__(instruction " %1, %0, %0%{%2%}" : "+v"(b) : "v"(a), "Yk"(ordered));                \
+        return b;                                                                                  \
+    }
+#else
+#define EXTREME_32(name, instruction, limit)                                                       \
+    INLINE vf32 name(vf32 a, vf32 b) {                                                             \
+        return (vf32)((vi32)limit(b, a) | (b != b));                                               \
+    }
+#endif
+EXTREME_32(max_f32, "vmaxps", at_least)
+EXTREME_32(min_f32, "vminps", at_most)
 
 /* A bit for each lane that is true. */
 INLINE u32 lane_bits(vb8 x) {
@@ -136,12 +157,17 @@ INLINE u32 lane_bits(vb8 x) {
 #endif
 }
 
+#if defined(__AVX512F__)
+INLINE uint16_t lane_mask(i64 first, i64 end) {
+    return (uint16_t)__builtin_ia32_bzhi_si(0xffffU << min(first, LANES), (u32)max(end, 0));
+}
+#endif
+
 /* Lanes first to end - 1 are from[first] to from[end - 1], and the rest zero. Nothing else is read.
  * 0 <= first, and end <= LANES. */
 INLINE vf32 load_lanes_32(const void *from, i64 first, i64 end) {
 #if defined(__AVX512F__)
-    u32 mask = __builtin_ia32_bzhi_si(0xffffU << min(first, LANES), (u32)max(end, 0));
-    return __builtin_ia32_loadups512_mask(from, (vf32){0}, (uint16_t)mask);
+    return __builtin_ia32_loadups512_mask(from, (vf32){0}, lane_mask(first, end));
 #elif defined(__AVX2__)
     vi32 mask = (LANE_NUMBERS >= (i32)min(first, LANES)) & (LANE_NUMBERS < (i32)max(end, 0));
     return __builtin_ia32_maskloadps256(from, mask);
@@ -163,6 +189,37 @@ INLINE void store_lanes_32(void *to, vf32 x, i64 count) {
     else
         for (i64 lane = 0; lane < count; lane++)
             __builtin_memcpy((char *)to + 4 * lane, (char *)&x + 4 * lane, 4);
+#endif
+}
+
+/* The same two for elements of 1 or 2 bytes. The vector starts as zeros. */
+INLINE void read_narrow_lanes(void *vector, const void *from, i64 first, i64 end, i64 bytes) {
+#if defined(__AVX512F__)
+    if (bytes == 1)
+        *(vchar *)vector =
+            __builtin_ia32_loaddquqi128_mask(from, (vchar){0}, lane_mask(first, end));
+    else
+        *(vi16 *)vector = __builtin_ia32_loaddquhi256_mask(from, (vi16){0}, lane_mask(first, end));
+#else
+    if (first == 0 && end == LANES)
+        __builtin_memcpy(vector, from, LANES * bytes);
+    else if (first < end)
+        __builtin_memcpy((char *)vector + first * bytes, (const char *)from + first * bytes,
+                         (end - first) * bytes);
+#endif
+}
+
+INLINE void write_narrow_lanes(void *to, const void *vector, i64 count, i64 bytes) {
+#if defined(__AVX512F__)
+    if (bytes == 1)
+        __builtin_ia32_storedquqi128_mask(to, *(const vchar *)vector, lane_mask(0, count));
+    else
+        __builtin_ia32_storedquhi256_mask(to, *(const vi16 *)vector, lane_mask(0, count));
+#else
+    if (count == LANES)
+        __builtin_memcpy(to, vector, LANES * bytes);
+    else
+        __builtin_memcpy(to, vector, count * bytes);
 #endif
 }
 
