@@ -1,4 +1,4 @@
-"""Holds a Dynamo graph to the layouts that it was traced with."""
+"""Holds a Dynamo graph to the layouts that its tensors have in eager mode."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import torch
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import TensorProperty, TensorPropertySource
 from torch._subclasses import FakeTensor
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Node, map_arg
 
-from plait._sizes import expression, is_plain, layout_order
+from plait._sizes import example_value, expression, is_plain, layout_order
 
 # These change the layout of the very tensor that an earlier node has as its example.
 _RESHAPE_IN_PLACE = {
@@ -23,6 +23,35 @@ _RESHAPE_IN_PLACE = {
     "transpose_",
     "unsqueeze_",
 }
+# Tracing gives these other strides than eager mode does, when an operand is not contiguous.
+_MISTRACED = {
+    "batch_norm",
+    "channel_shuffle",
+    "copysign",
+    "div",
+    "floor_divide",
+    "floordiv",
+    "heaviside",
+    "instance_norm",
+    "interpolate",
+    "ldexp",
+    "logaddexp",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "native_batch_norm",
+    "pad",
+    "roll",
+}
+
+
+def _name(node: Node) -> str:
+    """Of the method or of the function of PyTorch that it calls; otherwise empty."""
+    if node.op != "call_function":
+        return str(node.target) if node.op == "call_method" else ""
+    home = getattr(node.target, "__module__", None) or ""
+    is_pytorch = home in ("torch", "torch._C._nn", "torch.nn.functional", "_operator")
+    return getattr(node.target, "__name__", "") if is_pytorch else ""
 
 
 def _example(node: Node) -> Any:
@@ -30,6 +59,30 @@ def _example(node: Node) -> Any:
     value = node.meta.get("example_value")
     is_ordinary = type(value) is FakeTensor and value.layout == torch.strided
     return value if is_ordinary else None
+
+
+def _stand_in(node: Node) -> Any:
+    """A real value like the node's example."""
+    value = node.meta["example_value"]
+    if isinstance(value, torch.SymFloat):
+        return value.node.hint
+    if not isinstance(value, torch.Tensor):
+        return example_value(value)
+    shape, strides = (list(map(example_value, sizes)) for sizes in (value.shape, value.stride()))
+    return torch.empty_strided(shape, strides, dtype=value.dtype, device="cpu").fill_(1)
+
+
+def _order_in_eager(node: Node) -> list[int] | None:
+    """Runs an op that tracing may have wrong, and returns its layout if that is so."""
+    operands = [x for x in map(_example, node.all_input_nodes) if x is not None]
+    if _name(node) not in _MISTRACED or all(is_plain(x, list(range(x.dim()))) for x in operands):
+        return None
+    call: Any = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
+    try:
+        result = call(*map_arg(node.args, _stand_in), **map_arg(node.kwargs, _stand_in))
+    except (RuntimeError, TypeError, ValueError):  # Sizes that come from data are only guessed.
+        return None
+    return None if is_plain(result, layout_order(_example(node))) else layout_order(result)
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
@@ -40,31 +93,38 @@ def _laid_out(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
     return laid.copy_(tensor)
 
 
+def _lay_out(node: Node, order: list[int]) -> Node:
+    readers = list(node.users)
+    with node.graph.inserting_after(node):
+        laid = node.graph.call_function(_laid_out, (node, order))
+    laid.meta = {key: node.meta[key] for key in node.meta.keys() - {"unbacked_bindings"}}
+    for reader in readers:
+        reader.replace_input_with(node, laid)
+    return laid
+
+
 def keep_strides(module: GraphModule) -> None:
     """Gives each new tensor its strides from eager mode, which later views and the caller see.
 
     A copy that this adds costs nothing inside a segment, where values have no layout.
     """
     graph = module.graph
-    reshaped = {
-        id(_example(node.all_input_nodes[0]))
-        for node in graph.nodes
-        if getattr(node.target, "__name__", node.target) in _RESHAPE_IN_PLACE
-        and node.all_input_nodes
-    }
-    storages = set()
+    changes = (node for node in graph.nodes if _name(node) in _RESHAPE_IN_PLACE)
+    reshaped = {id(_example(node.all_input_nodes[0])) for node in changes}
+    storages, doubted = set(), set()
     for node in list(graph.nodes):
+        if not doubted.isdisjoint(node.all_input_nodes):
+            doubted.add(node)
         example = _example(node)
         if example is None or example.untyped_storage()._cdata in storages:
             continue
         storages.add(example.untyped_storage()._cdata)
-        if node.op.startswith("call") and id(example) not in reshaped and is_plain(example):
-            readers = list(node.users)
-            with graph.inserting_after(node):
-                laid = graph.call_function(_laid_out, (node, layout_order(example)))
-            laid.meta = {key: node.meta[key] for key in node.meta.keys() - {"unbacked_bindings"}}
-            for reader in readers:
-                reader.replace_input_with(node, laid)
+        is_new = node.op.startswith("call") and id(example) not in reshaped
+        if is_new and node not in doubted and is_plain(example):
+            order = _order_in_eager(node)
+            laid = _lay_out(node, order or layout_order(example))
+            if order:  # The examples that follow were made from a wrong one.
+                doubted.add(laid)
     module.recompile()
 
 

@@ -18,7 +18,7 @@ from plait import _fx, _native, _storage, _tensors
 from plait._capture import Capture
 from plait._options import Settings
 from plait._segment import Segment
-from plait._sizes import InexpressibleError, expression, is_plain
+from plait._sizes import InexpressibleError, expression, is_dense, is_plain
 from plait._stats import break_runs, fallback_runs
 from plait._symbols import Symbols
 
@@ -216,4 +216,15 @@ class Partition:
 
         call = self._graph.call_function(run_segment, arguments)
         for index, node in enumerate(results):
-            self._copies[node] = self._graph.call_function(operator.getitem, (call, index))
+            result = self._graph.call_function(operator.getitem, (call, index))
+            self._copies[node] = self._with_gaps(node, result)
+
+    def _with_gaps(self, node: Node, result: Node) -> Node:
+        """Plait writes no gaps, but `empty_strided` and scatters into a slice give them."""
+        tensor = _fx.value_of(node)
+        strides = list(map(expression, tensor.stride()))
+        may_lose_values = 0 in strides and "empty" not in _fx.op_name(node)
+        if is_dense(tensor) or may_lose_values or not all(map(self._symbols.can_evaluate, strides)):
+            return result
+        arguments = (result, list(map(self._evaluate, strides)))
+        return self._graph.call_function(_tensors.with_strides, arguments)

@@ -10,7 +10,7 @@ break_runs: Counter[str] = Counter()
 
 
 def stats() -> dict[str, Any]:
-    """Returns `compiles`, `cache_hits`, `invalidations`, `fallback_ops`, `break_ops` and `ranks`."""
+    """`compiles`, `cache_hits`, `invalidations`, `fallback_ops`, `break_ops` and `ranks`."""
     counts = _native.stats()
     ranks = [{**rank, "cpus": list(rank["cpus"])} for rank in counts["ranks"]]
     in_pytorch = {"fallback_ops": dict(fallback_runs), "break_ops": dict(break_runs)}

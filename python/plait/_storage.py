@@ -1,7 +1,7 @@
 """The ops that see the storage behind a tensor: `as_strided`, `as_strided_scatter` and `resize`.
 
-Plait's values have no layout. Such an op is given the tensor that fills the storage, with the layout
-that tracing saw, and PyTorch runs it where there is no such tensor.
+Plait's values have no layout. Such an op is given the tensor that fills the storage, with the
+layout that tracing saw, and PyTorch runs it where there is no such tensor.
 """
 
 from collections.abc import Iterator

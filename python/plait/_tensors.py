@@ -42,6 +42,14 @@ def hold_number(number: float | bool) -> torch.Tensor:
     return torch.scalar_tensor(number, dtype=dtype, device="cpu")
 
 
+def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
+    """A copy with gaps. Where the strides repeat an element, it is the first."""
+    laid = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device="cpu")
+    once = tuple(slice(None if stride else 1) for stride in strides)
+    laid[once].copy_(tensor[once])
+    return laid
+
+
 def run(model: "_native.Model", inputs: list[Any], scalars: list[int]) -> list[torch.Tensor]:
     """Runs a model on described inputs, into new tensors."""
     outputs, described = [], []

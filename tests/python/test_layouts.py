@@ -132,5 +132,27 @@ def test_results_have_eager_strides(order, tmp_path):
     assert_same_layouts(plait.load(tmp_path / "m.plait")(x), many_layouts(x))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_strides_that_tracing_gets_wrong(dynamic):
+    def mistraced(x, y):
+        rolled = x.roll(1, 2)
+        others = F.channel_shuffle(x, 2), F.batch_norm(y, None, None, training=True)
+        return rolled.sin(), rolled.as_strided((7,), (3,)) * 2, others
+
+    x, y = torch.randn(2, 5, 3, 4).permute(0, 3, 1, 2), torch.randn(4, 2, 3).permute(2, 1, 0)
+    check_exactly(mistraced, x, y, dynamic=dynamic)
+
+
+def test_results_keep_their_gaps():
+    def gapped(x):
+        empties = torch.empty_strided((5,), (4,)), x.new_empty_strided((2, 3), (0, 2))
+        return x.slice_scatter(x[:1] + 1, end=1), empties
+
+    x = torch.randn(4, 10)[:, ::2]
+    actual, expected = compiled(gapped)(x), gapped(x)
+    assert_same(actual[0], expected[0])
+    assert_same_layouts(actual, expected)
+
+
 def test_a_layout_that_changes_in_place():
     check_exactly(lambda x: ((x + 1).t_(), (x + 2).unsqueeze_(0)), torch.randn(4, 4))
