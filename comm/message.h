@@ -34,7 +34,14 @@ typedef enum plait_message_kind {
 } plait_message_kind;
 
 /* The numbers that acknowledge a hello. The CPU of each thread comes last. */
-enum { PLAIT_HELLO_PID, PLAIT_HELLO_ISA, PLAIT_HELLO_L1, PLAIT_HELLO_L2, PLAIT_HELLO_CPUS };
+enum {
+    PLAIT_HELLO_PID,
+    PLAIT_HELLO_ISA,
+    PLAIT_HELLO_L1,
+    PLAIT_HELLO_L2,
+    PLAIT_HELLO_L3,
+    PLAIT_HELLO_CPUS
+};
 
 typedef struct plait_message {
     plait_message_kind kind;

@@ -101,6 +101,8 @@ plait_shape aten_common_shape(aten_lowering *l, const plait_shape *a, const plai
 plait_value aten_place(aten_lowering *l, plait_value x, int32_t dim, int32_t dims);
 /* 0, 1, ... along dimension `dim` of `x`, ready to broadcast against it. */
 plait_value aten_positions(aten_lowering *l, plait_value x, int32_t dim);
+/* The same as int32, which is twice as fast, where that is sure to hold them. */
+plait_value aten_narrow_positions(aten_lowering *l, plait_value x, int32_t dim);
 /* x under the shape of result number `index`, or NULL if that is not used. */
 plait_value aten_as_result(aten_lowering *l, plait_value x, int32_t index);
 

@@ -72,9 +72,9 @@ static plait_value place_of_extreme(aten_lowering *l, plait_value x, int32_t dim
     plait_value hit = aten_binary(l, PLAIT_FN_EQ, x, extreme_of(l, x, 1U << dim));
     if (plait_dtype_is_float(aten_dtype(x)))
         hit = aten_binary(l, PLAIT_FN_OR, hit, aten_is_nan(l, x));
-    plait_value places = aten_positions(l, x, dim);
+    plait_value places = aten_narrow_positions(l, x, dim);
     places = aten_where(l, hit, places, aten_size(l, places, aten_shape(l, x).at[dim]));
-    return aten_reduce(l, PLAIT_FN_MIN, places, 1U << dim);
+    return aten_cast(l, aten_reduce(l, PLAIT_FN_MIN, places, 1U << dim), PLAIT_I64);
 }
 
 static plait_value extreme(aten_lowering *l) {

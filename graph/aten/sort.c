@@ -99,10 +99,10 @@ static plait_value running_extreme(aten_lowering *l) {
     plait_value best = plait_build_scan(l->graph, (plait_function)l->variant, x, dim);
     plait_value is_best =
         aten_binary(l, PLAIT_FN_OR, aten_binary(l, PLAIT_FN_EQ, x, best), aten_is_nan(l, x));
-    plait_value at = aten_positions(l, x, dim);
+    plait_value at = aten_narrow_positions(l, x, dim);
     at = plait_build_scan(l->graph, PLAIT_FN_MAX, aten_where(l, is_best, at, aten_number(l, at, 0)),
                           dim);
-    l->results[1] = aten_as_result(l, at, 1);
+    l->results[1] = aten_as_result(l, aten_cast(l, at, PLAIT_I64), 1);
     return aten_as_result(l, best, 0);
 }
 

@@ -102,6 +102,11 @@ plait_value aten_positions(aten_lowering *l, plait_value x, int32_t dim) {
     return aten_place(l, plait_build_iota(l->graph, shape.at[dim]), dim, shape.dims);
 }
 
+plait_value aten_narrow_positions(aten_lowering *l, plait_value x, int32_t dim) {
+    bool fits = aten_shape(l, x).at[dim]->high <= INT32_MAX;
+    return aten_cast(l, aten_positions(l, x, dim), fits ? PLAIT_I32 : PLAIT_I64);
+}
+
 plait_value aten_as_result(aten_lowering *l, plait_value x, int32_t index) {
     return aten_wants(l, index) ? plait_build_reshape(l->graph, x, &l->types[index].shape) : NULL;
 }

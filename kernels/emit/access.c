@@ -23,6 +23,8 @@ static const char *make_vector(plait_emitter *e, plait_scope *scope, const plait
         plait_scope_line(scope, "if (%s1) made%d = %s; else", way.holds, made, way.whole);
     plait_scope_line(scope, "{");
     plait_scope_line(scope, "    %s lanes[LANES] = {0};", type);
+    if (*way.setup && scope->lanes[0] == 'L')
+        plait_scope_line(scope, "    UNROLL");
     plait_scope_line(scope,
                      "    for (i64 x%d = 0; x%d < %s; x%d++) { %sif (%s1) lanes[x%d] = %s; }", lane,
                      lane, scope->lanes, lane, way.setup, way.test, lane, way.element);
@@ -166,9 +168,10 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
     }
     if (run.step == 1) {
         fetch_ahead(e, scope, buffer, run.start);
-        plait_scope_line(scope, "%sstore_%s(&m%d[%s], v%d, %s);%s",
-                         *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "", type,
-                         buffer, plait_emit_size(e, run.start), value, scope->lanes,
+        plait_scope_line(scope, "%s%s_%s(&m%d[%s], v%d, %s);%s",
+                         *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "",
+                         nest->streams ? "stream" : "store", type, buffer,
+                         plait_emit_size(e, run.start), value, scope->lanes,
                          *run.holds ? " else" : "");
     }
     if ((run.step == 1 && !*run.holds) || store_woven(e, scope, run, value, buffer))

@@ -58,9 +58,6 @@ int32_t plait_emit_buffer(plait_emitter *e, int32_t storage, plait_dtype dtype);
 int32_t plait_emit_value(plait_emitter *e, plait_expr *expr);
 /* A number as C. */
 const char *plait_emit_real(const plait_emitter *e, double real);
-/* A new variable in `scope` that starts as the identity of a fold. */
-int32_t plait_emit_accumulator(plait_emitter *e, plait_scope *scope, plait_function function,
-                               plait_dtype dtype);
 
 /* access.c: what depends on how an index moves with the lanes. The first is for LOAD, INDEX and
  * INSIDE, and returns C for the vector. */

@@ -1,57 +1,26 @@
 /* The functions of a kernel, and its own loops. */
+#include "graph/base/integer.h"
 #include "kernels/emit/emit.h"
 
 #include <string.h>
 
-static void emit_check(plait_emitter *e, const plait_nest_check *check) {
+static void emit_check(plait_emitter *e, plait_scope *scope, const plait_nest_check *check) {
     int32_t number = 0;
     while (e->fusion->graph->effects[number] != check->node)
         number++;
     int32_t ok = plait_emit_value(e, check->ok), shown = plait_emit_value(e, check->shown);
-    /* What is repeated is checked once, unless its nest has nothing else to do. */
-    plait_variables uses = check->ok->uses | check->shown->uses;
-    plait_scope *scope =
-        plait_scope_find(e, e->nest->target ? uses : plait_loops_variables(&e->nest->loops));
     plait_scope_line(scope, "check(call, %d, v%d, v%d, %s);", number, ok, shown,
                      scope->lanes ? scope->lanes : "1");
-}
-
-/* The innermost loop is the one that is scanned. */
-static int32_t emit_scan(plait_emitter *e, plait_scope *scope, int32_t value) {
-    const plait_nest *nest = e->nest;
-    plait_value root = nest->root;
-    const plait_function_traits *traits = &plait_functions[root->attrs.function];
-    const char *function =
-        plait_emit_format(e, "%s_%s", traits->name, plait_dtypes[root->dtype].short_name);
-    int32_t running = plait_emit_accumulator(e, scope->parent, root->attrs.function, root->dtype);
-    scope->cost += 4 * (int64_t)traits->cost;
-    if (nest->variables[nest->loops.at[nest->loops.count - 1]].lane == PLAIT_NO_VARIABLE) {
-        plait_scope_line(scope, "v%d = %s(v%d, v%d);", running, function, running, value);
-        return running;
-    }
-    int32_t identity = plait_emit_accumulator(e, scope, root->attrs.function, root->dtype);
-    int32_t result = ++e->value_count;
-    plait_scope_line(scope, "v%s v%d = v%d;", plait_dtypes[root->dtype].short_name, result, value);
-    plait_scope_line(scope, "SCAN_LANES(%s, v%d, v%d);", function, result, identity);
-    plait_scope_line(scope, "v%d = %s(v%d, v%d);", result, function, running, result);
-    if (root->attrs.function == PLAIT_FN_MUL && plait_dtype_is_float(root->dtype))
-        plait_scope_line(scope, "REDO_OVERFLOW(%s, v%d, v%d, v%d);",
-                         plait_dtypes[root->dtype].short_name, result, running, value);
-    plait_scope_line(scope, "v%d = SHUFFLE(v%d, v%d, LANE_LAST);", running, result, result);
-    return result;
 }
 
 /* The statement in the innermost loop. */
 static void emit_result(plait_emitter *e, plait_scope *scope) {
     plait_nest *nest = e->nest;
-    plait_value root = nest->root;
     int32_t value = plait_emit_value(e, nest->body);
     for (int32_t i = 0; i < nest->check_count; i++)
-        emit_check(e, &nest->checks[i]);
+        emit_check(e, scope, &nest->checks[i]);
     if (!nest->target)
         return;
-    if (root->op == PLAIT_OP_SCAN && nest->body->node != root)
-        value = emit_scan(e, scope, value);
     (nest->scatters ? plait_emit_update : plait_emit_store)(e, scope, value);
 }
 
@@ -97,11 +66,21 @@ static void emit_shared_loops(plait_emitter *e, int32_t count) {
             e, "for (u64 at = share_start(%s, call->thread, call->threads); at < end;)", trips));
 }
 
+/* How many of the first `most` loops give threads enough to share. The rest keep plain bounds. */
+static int32_t count_enough_loops(const plait_nest *nest, int32_t most) {
+    enum { ENOUGH_TRIPS = 1024 };
+    int32_t count = 0;
+    for (double trips = 1; count < most && trips < ENOUGH_TRIPS; count++)
+        trips *= (double)plait_max(1, nest->variables[nest->loops.at[count]].extent->low);
+    return count;
+}
+
 static void emit_plain(plait_emitter *e) {
     const plait_nest *nest = e->nest;
     int32_t shared = nest->has_row
                          ? __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops))
                          : nest->loops.count;
+    shared = count_enough_loops(nest, shared);
     if (nest->scatters && nest->shared != PLAIT_NO_VARIABLE) {
         const char *trips = plait_emit_size(e, nest->variables[nest->shared].extent);
         plait_scope_line(e->top, "const i64 first = share_start(%s, call->thread, call->threads);",
@@ -153,7 +132,8 @@ static void write_function(const plait_emitter *e, plait_text *text, const char 
 /* The node that says the most about what a nest does. */
 static plait_value find_namesake(const plait_nest *nest) {
     for (int32_t i = 0; i < nest->expr_count; i++)
-        if (nest->exprs[i]->kind == PLAIT_EXPR_FOLD || nest->exprs[i]->kind == PLAIT_EXPR_TILE)
+        if (nest->exprs[i]->kind == PLAIT_EXPR_FOLD || nest->exprs[i]->kind == PLAIT_EXPR_SCAN ||
+            nest->exprs[i]->kind == PLAIT_EXPR_TILE)
             return nest->exprs[i]->node;
     return nest->root;
 }
@@ -178,6 +158,8 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
         plait_emit_driver_call(&e);
     } else {
         emit_plain(&e);
+        if (nest->streams)
+            plait_scope_line(e.top, "end_streams();");
     }
     write_function(&e, &text, "EXPORT void NAME(run)(const plait_call *call)", e.top);
     e.task.source = plait_text_string(&text);

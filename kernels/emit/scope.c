@@ -86,13 +86,18 @@ void plait_scope_close(plait_emitter *e, plait_scope *scope, const char *header)
 
 void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *first,
                             const char *end) {
-    enum { LONGEST_UNROLLED = 7 };
+    enum { LONGEST_UNROLLED = 7, LONGEST_OWN_UNROLLED = 4 };
     plait_scope *scope = e->scopes[variable];
     const plait_variable *loop = &e->nest->variables[variable];
+    /* Unrolling makes constants of a last vector's mask, and of the rows that are woven. */
+    const plait_loops *own = &e->nest->loops;
     bool is_innermost =
-        e->nest->loops.count > 0 && variable == e->nest->loops.at[e->nest->loops.count - 1];
-    if ((loop->fold || (is_innermost && loop->lane == PLAIT_NO_VARIABLE && !loop->limit)) &&
-        !first && plait_size_is_const(loop->extent) && loop->extent->constant <= LONGEST_UNROLLED &&
+        own->count > 0 && variable == own->at[own->count - 1] && !loop->limit && !first;
+    bool is_ragged = loop->lane == PLAIT_NO_VARIABLE || scope->lanes[0] != 'L';
+    int64_t longest = loop->fold                  ? LONGEST_UNROLLED
+                      : is_innermost && is_ragged ? LONGEST_OWN_UNROLLED
+                                                  : 0;
+    if (plait_size_is_const(loop->extent) && loop->extent->constant <= longest &&
         scope->text.length < 4096)
         plait_scope_line(scope->parent, "UNROLL");
     plait_scope_close(

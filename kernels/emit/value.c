@@ -37,8 +37,9 @@ const char *plait_emit_real(const plait_emitter *e, double real) {
     return plait_emit_format(e, "%s0x%" PRIx64 "p%d", signbit(real) ? "-" : "", digits, exponent);
 }
 
-int32_t plait_emit_accumulator(plait_emitter *e, plait_scope *scope, plait_function function,
-                               plait_dtype dtype) {
+/* A new variable in `scope` that starts as the identity of a fold. */
+static int32_t emit_accumulator(plait_emitter *e, plait_scope *scope, plait_function function,
+                                plait_dtype dtype) {
     plait_attrs identity = plait_fold_identity(function, dtype);
     int32_t name = ++e->value_count;
     plait_scope_line(scope, "v%s v%d = %s;", plait_dtypes[dtype].short_name, name,
@@ -84,7 +85,7 @@ static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *e
 static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr) {
     const plait_loops *loops = &expr->loops;
     const char *type = type_of(expr), *function = plait_functions[expr->function].name;
-    int32_t sum = plait_emit_accumulator(e, outer, expr->function, expr->dtype);
+    int32_t sum = emit_accumulator(e, outer, expr->function, expr->dtype);
     plait_scope *scope = outer;
     plait_size terms = plait_size_const(e->sizes, 1);
     for (int32_t i = 0; i < loops->count; i++) {
@@ -116,6 +117,28 @@ static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr)
     return sum;
 }
 
+static int32_t emit_scan(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
+    const plait_function_traits *traits = &plait_functions[expr->function];
+    const char *function = plait_emit_format(e, "%s_%s", traits->name, type_of(expr));
+    int32_t value = plait_emit_value(e, expr->args[0]);
+    int32_t running = emit_accumulator(e, scope->parent, expr->function, expr->dtype);
+    scope->cost += 4 * (int64_t)traits->cost;
+    if (plait_nest_lane(e->nest, plait_size_variables(expr->value)) == PLAIT_NO_VARIABLE) {
+        plait_scope_line(scope, "v%d = %s(v%d, v%d);", running, function, running, value);
+        return running;
+    }
+    int32_t identity = emit_accumulator(e, scope, expr->function, expr->dtype),
+            result = ++e->value_count;
+    plait_scope_line(scope, "v%s v%d = v%d;", type_of(expr), result, value);
+    plait_scope_line(scope, "SCAN_LANES(%s, v%d, v%d);", function, result, identity);
+    plait_scope_line(scope, "v%d = %s(v%d, v%d);", result, function, running, result);
+    if (expr->function == PLAIT_FN_MUL && plait_dtype_is_float(expr->dtype))
+        plait_scope_line(scope, "REDO_OVERFLOW(%s, v%d, v%d, v%d);", type_of(expr), result, running,
+                         value);
+    plait_scope_line(scope, "v%d = SHUFFLE(v%d, v%d, LANE_LAST);", running, result, result);
+    return result;
+}
+
 static const char *spell(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
     const plait_loops *loops = &e->nest->loops;
     switch (expr->kind) {
@@ -142,6 +165,8 @@ int32_t plait_emit_value(plait_emitter *e, plait_expr *expr) {
     plait_scope *scope = plait_scope_find(e, expr->uses);
     if (expr->kind == PLAIT_EXPR_FOLD)
         return expr->name = emit_fold(e, scope, expr);
+    if (expr->kind == PLAIT_EXPR_SCAN)
+        return expr->name = emit_scan(e, scope, expr);
     const char *text = spell(e, scope, expr);
     expr->name = ++e->value_count;
     plait_scope_line(scope, "const v%s v%d = %s;", type_of(expr), expr->name, text);

@@ -327,6 +327,23 @@ static void arrange_fold(const arrangement *a, plait_expr *fold) {
         vectorize(a, fold->loops.at[fold->loops.count - 1]);
 }
 
+/* Whole lines of a result that would not stay in the cache need not be fetched first. */
+static bool should_stream(const arrangement *a) {
+    const plait_nest *nest = a->nest;
+    int64_t element_bytes = plait_dtypes[nest->root->dtype].bytes,
+            cache_bytes = a->fusion->cpu->l3_bytes;
+    double bytes = plait_shape_estimate(a->sizes, &nest->root->shape, a->fusion->symbols) *
+                   (double)element_bytes;
+    if (nest->anchor || nest->scatters || nest->root->op == PLAIT_OP_SCATTER || !nest->target ||
+        nest->loops.count == 0 || element_bytes < 4 || cache_bytes == 0 ||
+        2 * bytes < (double)cache_bytes)
+        return false;
+    int32_t lane = nest->variables[nest->loops.at[nest->loops.count - 1]].lane;
+    return lane != PLAIT_NO_VARIABLE &&
+           (plait_size_is(nest->variables[lane].limit, a->fusion->isa->lanes) ||
+            nest->loops.count == 1);
+}
+
 bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
     arrangement a = {fusion, fusion->sizes, nest};
     for (int32_t i = 0; i < nest->expr_count; i++) {
@@ -349,6 +366,7 @@ bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
         arrange_scatter(&a);
     else
         arrange_own_loops(&a);
+    nest->streams = should_stream(&a);
     /* A fold's loops were made after those of the folds around it. */
     for (int32_t v = 0, count = nest->variable_count; v < count; v++) {
         plait_expr *fold = nest->variables[v].fold;

@@ -176,6 +176,11 @@ void plait_expand(plait_expansion *expansion, plait_expr *expr) {
     case PLAIT_OP_GATHER:
         expand_gather(expansion, expr);
         break;
+    case PLAIT_OP_SCAN:
+        expr->kind = PLAIT_EXPR_SCAN;
+        expr->value = expr->index.at[node->attrs.dim];
+        expr->args[0] = plait_demand(expansion, expr, node->args[0], &expr->index);
+        break;
     case PLAIT_OP_REDUCE:
         expand_reduce(expansion, expr);
         break;
@@ -184,4 +189,18 @@ void plait_expand(plait_expansion *expansion, plait_expr *expr) {
         for (int32_t i = 0; i < node->arg_count; i++)
             expr->args[i] = plait_demand(expansion, expr, node->args[i], &expr->index);
     }
+}
+
+bool plait_demand_is_whole(const plait_expr *demand) {
+    plait_variables left = plait_loops_variables(&demand->nest->loops);
+    for (int32_t d = 0; d < demand->node->shape.dims; d++) {
+        const plait_atom *atom = plait_size_as_atom(demand->index.at[d]);
+        if (plait_size_is(demand->node->shape.at[d], 1))
+            continue;
+        if (!atom || atom->kind != PLAIT_ATOM_VARIABLE || !(left >> atom->index & 1) ||
+            atom->left != demand->node->shape.at[d])
+            return false;
+        left &= ~plait_variable_bit(atom->index);
+    }
+    return !left && !demand->guard && !demand->gathered && !demand->nest->anchor;
 }

@@ -21,12 +21,15 @@ typedef struct plait_expansion {
 plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, plait_value node,
                          const plait_index *index);
 
+/* Whether the loops of a demand's nest are just the dimensions of its node. */
+bool plait_demand_is_whole(const plait_expr *demand);
+
 /* Where in operand 0 a gather or a scatter goes, for the element of its indices that `expr` names:
  * a copy of `expr` with that index, and with guards that it is inside. */
 plait_expr plait_expand_place(plait_expansion *expansion, const plait_expr *expr);
 
 /* Computes a demand in place, from new demands for its node's operands. The node is a map, a cast,
- * a pad, a concat, a gather, a reduce or its nest's anchor. */
+ * a pad, a concat, a gather, a reduce, a scan or its nest's anchor. */
 void plait_expand(plait_expansion *expansion, plait_expr *expr);
 
 #endif

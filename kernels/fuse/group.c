@@ -14,6 +14,9 @@ enum {
     MOST_SERIAL_ELEMENTS = 1 << 16,
 };
 
+/* How many more elements than a value has may be computed. It lets padding through. */
+static const double MARGIN = 1.25;
+
 typedef struct grouping {
     plait_expansion expansion;
     plait_fusion *fusion;
@@ -76,9 +79,8 @@ static bool is_computed_once(grouping *g, plait_expr *demand) {
         nest->has_row = true;
         nest->row = set;
     }
-    /* The margin lets padding through. */
     return elements > 0 &&
-           plait_nest_count(g->fusion, nest, enclosing_loops(nest, set)) <= 1.25 * elements;
+           plait_nest_count(g->fusion, nest, enclosing_loops(nest, set)) <= MARGIN * elements;
 }
 
 static bool has_room(const plait_nest *nest, plait_value node, int32_t demand_count) {
@@ -87,6 +89,53 @@ static bool has_room(const plait_nest *nest, plait_value node, int32_t demand_co
                                                   : 0;
     return nest->expr_count < MOST_EXPRS &&
            nest->variable_count + added * demand_count <= MOST_VARIABLES;
+}
+
+static bool must_store(const plait_fusion *fusion, plait_value node) {
+    return fusion->memories[node->id].placed || fusion->ends_epilogue[node->id] ||
+           node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_CHECK ||
+           node->op == PLAIT_OP_SCATTER || plait_has_own_memory(node);
+}
+
+/* A scan needs its dimension to be the innermost loop. */
+static bool try_scan(plait_expr *demand) {
+    plait_nest *nest = demand->nest;
+    plait_variables row = plait_loops_variables(&nest->loops) &
+                          ~plait_size_variables(demand->index.at[demand->node->attrs.dim]);
+    if (!plait_demand_is_whole(demand) || nest->scatters || (nest->has_row && nest->row != row))
+        return false;
+    nest->has_row = true;
+    nest->row = row;
+    return true;
+}
+
+/* One cheap step from a large value that is in memory anyway: each user can take that step, for
+ * less than it costs to write the result and to read it. */
+static bool is_cheaper_than_memory(const grouping *g, plait_value node) {
+    enum { LARGE = 1 << 16, CHEAP = 2 };
+    const plait_fusion *fusion = g->fusion;
+    double elements = plait_shape_estimate(fusion->sizes, &node->shape, fusion->symbols);
+    if ((node->op != PLAIT_OP_MAP && node->op != PLAIT_OP_CAST) || element_cost(node) > CHEAP ||
+        elements < LARGE)
+        return false;
+    int32_t large_operands = 0;
+    for (int32_t i = 0; i < node->arg_count; i++) {
+        plait_value x = node->args[i];
+        if (x->op == PLAIT_OP_BROADCAST)
+            continue;
+        while (x->op == PLAIT_OP_RESHAPE || x->op == PLAIT_OP_PERMUTE)
+            x = x->args[0];
+        if (!must_store(fusion, x) ||
+            plait_dtypes[x->dtype].bytes > plait_dtypes[node->dtype].bytes)
+            return false;
+        large_operands++;
+    }
+    const plait_demands *demands = &g->expansion.demands[node->id];
+    for (int32_t i = 0; i < demands->count; i++)
+        if (plait_nest_count(fusion, demands->exprs[i]->nest, demand_variables(demands->exprs[i])) >
+            MARGIN * elements)
+            return false;
+    return large_operands == 1;
 }
 
 static bool can_inline(grouping *g, plait_value node) {
@@ -102,6 +151,10 @@ static bool can_inline(grouping *g, plait_value node) {
         return false;
     if (node->op == PLAIT_OP_PAD || g->index_cost[node->id] <= MOST_FREE_COST)
         return true;
+    if (node->op == PLAIT_OP_SCAN)
+        return demands->count == 1 && nest->loop == node->loop && try_scan(demands->exprs[0]);
+    if (!one_nest && is_cheaper_than_memory(g, node))
+        return true;
     int32_t repeated = nest->repeated_cost + (demands->count - 1) * element_cost(node);
     if (!one_nest || nest->loop != node->loop || repeated > MOST_REPEATED_COST ||
         (node->op == PLAIT_OP_REDUCE && (nest->anchor || demands->count > 1)) ||
@@ -112,12 +165,6 @@ static bool can_inline(grouping *g, plait_value node) {
             return false;
     nest->repeated_cost = repeated;
     return true;
-}
-
-static bool must_store(const plait_fusion *fusion, plait_value node) {
-    return fusion->memories[node->id].placed || fusion->ends_epilogue[node->id] ||
-           node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_SCAN || node->op == PLAIT_OP_CHECK ||
-           node->op == PLAIT_OP_SCATTER || plait_has_own_memory(node);
 }
 
 static void visit(grouping *g, plait_value node) {

@@ -40,6 +40,7 @@ typedef enum plait_expr_kind {
     PLAIT_EXPR_MAP,
     PLAIT_EXPR_CAST,
     PLAIT_EXPR_FOLD, /* `function` over `loops` */
+    PLAIT_EXPR_SCAN, /* `function` along `value`, which is the one loop outside the row */
 } plait_expr_kind;
 
 typedef struct plait_expr {
@@ -113,6 +114,7 @@ typedef struct plait_nest {
     plait_variables row;
     /* The innermost loop goes through the rows of a square, and the vector loop is around it. */
     bool has_squares;
+    bool streams; /* the root is too large for any cache, and is stored past them */
 
     plait_expr **exprs; /* users before their operands, mostly */
     int32_t expr_count;

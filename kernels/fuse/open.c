@@ -122,31 +122,13 @@ static void add_check(plait_expansion *expansion, plait_nest *nest, plait_value 
                {node, ok, demand_in(expansion, nest, node->args[1], index)});
 }
 
-/* Whether a demand goes through each element of its node whenever its nest runs. */
-static bool meets_every_element(const plait_expr *demand) {
-    const plait_nest *nest = demand->nest;
-    plait_variables left = plait_loops_variables(&nest->loops);
-    for (int32_t d = 0; d < demand->node->shape.dims; d++) {
-        const plait_atom *atom = plait_size_as_atom(demand->index.at[d]);
-        if (plait_size_is(demand->node->shape.at[d], 1))
-            continue;
-        if (!atom || atom->kind != PLAIT_ATOM_VARIABLE || !(left >> atom->index & 1) ||
-            atom->left != demand->node->shape.at[d])
-            return false;
-        left &= ~plait_variable_bit(atom->index);
-    }
-    for (int32_t v = 0; v < nest->variable_count; v++)
-        if (left >> v & 1 && nest->variables[v].extent->low < 1)
-            return false;
-    return !demand->guard && !demand->gathered && !nest->anchor && !nest->loop;
-}
-
 /* A check of indices is made in a nest that reads them anyway, if there is one. */
 static bool join_reader(plait_expansion *expansion, plait_value check) {
     const plait_demands *demands = &expansion->demands[check->args[1]->id];
     for (int32_t i = 0; i < demands->count; i++) {
         const plait_expr *demand = demands->exprs[i];
-        if (meets_every_element(demand) && demand->nest->root->op != PLAIT_OP_STORE) {
+        if (plait_demand_is_whole(demand) && !demand->nest->loop &&
+            demand->nest->root->op != PLAIT_OP_STORE) {
             add_check(expansion, demand->nest, check, &demand->index);
             return true;
         }
@@ -175,7 +157,7 @@ static void open_root(plait_expansion *expansion, plait_value node) {
         nest->target = NULL;
         add_check(expansion, nest, node, &nest->index);
     }
-    if (node->op == PLAIT_OP_CHECK || node->op == PLAIT_OP_STORE || node->op == PLAIT_OP_SCAN) {
+    if (node->op == PLAIT_OP_CHECK || node->op == PLAIT_OP_STORE) {
         nest->body = demand_in(expansion, nest, node->args[0], &nest->index);
     } else if (plait_node_family(node) == PLAIT_FAMILY_VIEW) {
         plait_index index = plait_view_source(fusion->sizes, node, &nest->index);

@@ -72,6 +72,18 @@ typedef union {
     BINARY(max, T, where_##T(lt_##T(a, b) | ne_##T(b, b), b, a))                                   \
     BINARY(min, T, where_##T(lt_##T(b, a) | ne_##T(b, b), b, a))
 
+/* The same by halves, which spares narrowing each mask and widening it again. */
+#define EXTREME_WIDE(name, T, op)                                                                  \
+    INLINE v##T name##_##T(v##T a, v##T b) {                                                       \
+        halves_##T x = {a}, y = {b};                                                               \
+        UNROLL for (int i = 0; i < 2; i++) {                                                       \
+            half_i64 takes = (x.half[i] op y.half[i]) | (y.half[i] != y.half[i]);                  \
+            x.half[i] =                                                                            \
+                (half_##T)((takes & (half_i64)y.half[i]) | (~takes & (half_i64)x.half[i]));        \
+        }                                                                                          \
+        return x.whole;                                                                            \
+    }
+
 #define BIT_FUNCTIONS(T)                                                                           \
     BINARY(and, T, (a) & (b))                                                                      \
     BINARY(or, T, a | b)                                                                           \
@@ -80,7 +92,6 @@ typedef union {
 
 #define INTEGER_FUNCTIONS(T, COMPARISON)                                                           \
     NUMBER_FUNCTIONS(T, T, COMPARISON)                                                             \
-    EXTREMES(T)                                                                                    \
     BIT_FUNCTIONS(T)                                                                               \
     UNARY(abs, T, where_##T(lt_##T(a, (v##T){0}), -a, a))                                          \
     INLINE vb8 can_shift_##T(v##T count) {                                                         \
@@ -123,7 +134,14 @@ BINARY(rem, i64, where_i64(eq_i64(b, (vi64){0}), b, a - div_i64(a, b) * b))
 
 NUMBER_FUNCTIONS(f32, i32, COMPARE)
 NUMBER_FUNCTIONS(f64, i64, COMPARE_WIDE)
-EXTREMES(f64)
+EXTREMES(u8)
+EXTREMES(i8)
+EXTREMES(i16)
+EXTREMES(i32)
+EXTREME_WIDE(max, i64, <)
+EXTREME_WIDE(min, i64, >)
+EXTREME_WIDE(max, f64, <)
+EXTREME_WIDE(min, f64, >)
 BINARY(div, f32, a / b)
 BINARY(div, f64, a / b)
 UNARY(abs, f32, (vf32)(INT32_MAX &(vi32)a))

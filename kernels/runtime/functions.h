@@ -143,6 +143,41 @@ INLINE vf32 tanh_f32(vf32 x) {
     return with_sign_of(grown / (grown + 2), x);
 }
 
+#if defined(__AVX512F__)
+
+/* A polynomial around the nearest of 16 points. One instruction picks each coefficient. */
+INLINE vf32 erf_f32(vf32 x) {
+    static const vf32 series[] = {
+        {0.112189487F, 0.0786512569F, 0.0051537063F, -0.0545545965F, -0.0682655424F, -0.0445798337F,
+         -0.0123495264F, 0.00783501565F, 0.0130242202F, 0.0100183152F, 0.0054967613F,
+         0.00237039803F, 0.000835884537F, 0.000246079609F, 6.12368749e-05F, 1.29870632e-05F},
+        {0, 0.12754707F, 0.182119906F, 0.1468997F, 0.0639472231F, -0.0101201199F, -0.0457363874F,
+         -0.046910461F, -0.032401599F, -0.017337868F, -0.00755433738F, -0.00274578622F,
+         -0.000844136463F, -0.000221433584F, -4.98599729e-05F, -9.67823144e-06F},
+        {-0.376122475F, -0.307170928F, -0.140739888F, 0.0337740481F, 0.142521366F, 0.166877165F,
+         0.134495288F, 0.0849505141F, 0.0440460183F, 0.0191702154F, 0.00709275808F, 0.00224858872F,
+         0.00061407825F, 0.000145008264F, 2.96908147e-05F, 5.28234432e-06F},
+        {0, -0.268608987F, -0.442749709F, -0.481129497F, -0.408523619F, -0.285855591F,
+         -0.168790966F, -0.0851760432F, -0.0370108671F, -0.013915468F, -0.00454218825F,
+         -0.00129020482F, -0.000319474289F, -6.90511879e-05F, -1.30409608e-05F, -2.1537885e-06F},
+        {1.12837911F, 1.05792964F, 0.871890604F, 0.631641567F, 0.402237773F, 0.225163758F,
+         0.110794336F, 0.047922574F, 0.0182207469F, 0.00608969759F, 0.00178907602F, 0.000462024997F,
+         0.000104883169F, 2.09290683e-05F, 3.6711142e-06F, 5.66043752e-07F},
+        {0, 0.28046301F, 0.527338445F, 0.718623817F, 0.849086046F, 0.927408159F, 0.968796372F,
+         0.988047481F, 0.995929182F, 0.998769462F, 0.999670327F, 0.999921799F, 0.999983609F,
+         0.99999696F, 0.999999523F, 0.99999994F}};
+    const vf32 rounder = splat_f32(0x1.8p23F), spacing = splat_f32(0x1.04p-2F);
+    vf32 magnitude = at_most(splat_f32(3.93F), abs_f32(x));
+    vf32 point = multiply_add(magnitude, 1 / spacing, rounder);
+    vf32 offset = multiply_add(rounder - point, spacing, magnitude),
+         sum = pick_lanes(series[0], (vi32)point);
+    UNROLL for (int i = 1; i < 6; i++) sum =
+        multiply_add(sum, offset, pick_lanes(series[i], (vi32)point));
+    return with_sign_of(sum, x);
+}
+
+#else
+
 /* erf x = 1 - e^(x p(x)), where p is nearly a straight line. */
 INLINE vf32 erf_f32(vf32 x) {
     static const float series[] = {-4.07031822e-05F, 0.000380964949F, -0.00125164275F,
@@ -151,5 +186,7 @@ INLINE vf32 erf_f32(vf32 x) {
     vf32 magnitude = at_most(splat_f32(4), abs_f32(x));
     return with_sign_of(expm1_within(magnitude * polynomial(magnitude, series, 8)), x);
 }
+
+#endif
 
 #endif

@@ -49,6 +49,13 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
     INLINE void store_##T(T to[], v##T x, i64 count) {                                             \
         write_lanes(to, &x, count, sizeof(T));                                                     \
     }                                                                                              \
+    INLINE void stream_##T(T to[], v##T x, i64 count) {                                            \
+        if (count < LANES || sizeof(T) < 4)                                                        \
+            store_##T(to, x, count);                                                               \
+        else                                                                                       \
+            UNROLL for (u64 i = 0; i < (sizeof(T) + 3) / 4; i++)                                   \
+                stream_32((vf32 *)to + i, ((vf32 *)&x)[i]);                                        \
+    }                                                                                              \
     INLINE void store_first_##T(T to[], v##T x) {                                                  \
         *to = x[0];                                                                                \
     }

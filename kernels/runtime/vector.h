@@ -158,6 +158,12 @@ INLINE u32 lane_bits(vb8 x) {
 }
 
 #if defined(__AVX512F__)
+/* The lanes of x that the low bits of `lanes` name. */
+INLINE vf32 pick_lanes(vf32 x, vi32 lanes) {
+    __asm__("vpermps %2, %1, %0" : "=v"(x) : "v"(lanes), "vm"(x));
+    return x;
+}
+
 INLINE uint16_t lane_mask(i64 first, i64 end) {
     return (uint16_t)__builtin_ia32_bzhi_si(0xffffU << min(first, LANES), (u32)max(end, 0));
 }
@@ -192,7 +198,25 @@ INLINE void store_lanes_32(void *to, vf32 x, i64 count) {
 #endif
 }
 
-/* The same two for elements of 1 or 2 bytes. The vector starts as zeros. */
+/* Writes a whole vector, past the caches if it is aligned. A kernel that does so ends with a fence.
+ */
+INLINE void stream_32(void *to, vf32 x) {
+#if defined(__AVX2__)
+    if ((uintptr_t)to % sizeof x == 0) {
+        __asm__("vmovntps %1, %0" : "=m"(*(vf32 *)to) : "v"(x));
+        return;
+    }
+#endif
+    __builtin_memcpy(to, &x, sizeof x);
+}
+
+INLINE void end_streams(void) {
+#if defined(__AVX2__)
+    __asm__ volatile("sfence" ::: "memory");
+#endif
+}
+
+/* Partial loads and stores of elements of 1 or 2 bytes. The vector starts as zeros. */
 INLINE void read_narrow_lanes(void *vector, const void *from, i64 first, i64 end, i64 bytes) {
 #if defined(__AVX512F__)
     if (bytes == 1)

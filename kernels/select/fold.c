@@ -4,49 +4,87 @@
 
 #include <math.h>
 
-/* How many steps of `dim`, the outermost that is reduced, to fold at a time; 0 for all at once.
- * With few results, blocks give every thread some. Down long columns, they keep to a few rows of
- * memory. */
-static int64_t find_fold_block(const selector *s, plait_value x, uint32_t reduced, int32_t dim) {
-    enum {
-        LARGE = 1 << 18,
-        FEW_RESULTS = 32,
-        BLOCK_ELEMENTS = 1 << 13,
-        LONG_ROW = 256,
-        BLOCK_ROWS = 16
-    };
-    double results = 1, inner = 1, steps = plait_size_estimate(x->shape.at[dim], s->symbols);
-    for (int32_t d = 0; d < x->shape.dims; d++) {
-        double extent = plait_size_estimate(x->shape.at[d], s->symbols);
-        results *= reduced >> d & 1 ? 1 : extent;
-        inner *= d > dim ? extent : 1;
-    }
-    if (plait_shape_estimate(s->graph->sizes, &x->shape, s->symbols) < LARGE ||
-        x->shape.dims == PLAIT_MAX_DIMS)
-        return 0;
-    bool is_column = !(reduced >> (x->shape.dims - 1) & 1) && inner >= LONG_ROW;
-    if (is_column)
-        return steps >= 4 * BLOCK_ROWS ? BLOCK_ROWS : 0;
-    return results < FEW_RESULTS ? (int64_t)ceil(BLOCK_ELEMENTS / inner) : 0;
+enum {
+    LARGE = 1 << 18,
+    FEW_RESULTS = 32,
+    BLOCK_ELEMENTS = 1 << 13,
+    BLOCK_ROWS = 16,
+    LONG_COLUMN = 256
+};
+
+static double estimate(const selector *s, plait_size size) {
+    return plait_size_estimate(size, s->symbols);
+}
+
+/* The product of the dimensions in a set. */
+static double count(const selector *s, plait_value x, uint32_t dims) {
+    double product = 1;
+    for (int32_t d = 0; d < x->shape.dims; d++)
+        product *= dims >> d & 1 ? estimate(s, x->shape.at[d]) : 1;
+    return product;
+}
+
+/* Folds blocks of `dim`, each with all of the dimensions `inner`, which come after it. The blocks
+ * take the place of `dim`. */
+static plait_value fold_blocks(const selector *s, plait_function function, plait_value x,
+                               int32_t dim, int64_t block, uint32_t inner) {
+    plait_node identity = {.op = PLAIT_OP_CONSTANT,
+                           .dtype = x->dtype,
+                           .attrs = plait_fold_identity(function, x->dtype)};
+    plait_value blocks = select_blocks(s, x, dim, block, plait_graph_add(s->graph, &identity));
+    if (!blocks)
+        return NULL;
+    plait_shape shape = x->shape;
+    for (int32_t d = dim; d < shape.dims; d++)
+        shape.at[d] = d == dim         ? blocks->shape.at[d]
+                      : inner >> d & 1 ? select_const(s, 1)
+                                       : shape.at[d];
+    return plait_build_reshape(
+        s->graph, plait_build_reduce(s->graph, function, blocks, inner << 1 | 2U << dim), &shape);
+}
+
+/* Down long columns, the first stage keeps to a few rows of memory. */
+static plait_value fold_rows(const selector *s, plait_function function, plait_value x,
+                             uint32_t reduced) {
+    uint32_t inner = 0;
+    int32_t dim = x->shape.dims - 1;
+    for (; count(s, x, reduced >> dim << dim) < BLOCK_ROWS; dim--)
+        inner = reduced >> dim << dim;
+    if (count(s, x, reduced >> dim << dim) <= 4 * BLOCK_ROWS)
+        return plait_build_reduce(s->graph, function, x, reduced >> dim << dim);
+    return fold_blocks(s, function, x, dim, (int64_t)ceil(BLOCK_ROWS / count(s, x, inner)), inner);
+}
+
+/* With few results, the first stage gives every thread some. NULL if that would be a copy. */
+static plait_value fold_parts(const selector *s, plait_function function, plait_value x,
+                              uint32_t reduced) {
+    int32_t dim = __builtin_ctz(reduced);
+    uint32_t inner = reduced & ~(1U << dim);
+    int64_t block = (int64_t)ceil(BLOCK_ELEMENTS / count(s, x, ~0U << (dim + 1)));
+    return block > 1 || inner ? fold_blocks(s, function, x, dim, block, inner) : NULL;
 }
 
 plait_value select_fold(const selector *s, plait_function function, plait_value x,
                         uint32_t reduced) {
     plait_graph *graph = s->graph;
-    int32_t dim = 0;
-    while (dim < x->shape.dims && (!(reduced >> dim & 1) || plait_size_is(x->shape.at[dim], 1)))
-        dim++;
-    int64_t block = dim < x->shape.dims ? find_fold_block(s, x, reduced, dim) : 0;
     plait_value whole = plait_build_reduce(graph, function, x, reduced);
-    /* Blocks of one step, with nothing else to fold, would be a copy. */
-    if (!whole || block == 0 || (block == 1 && reduced >> (dim + 1) == 0))
+    for (int32_t d = 0; whole && d < x->shape.dims; d++)
+        reduced &= ~((uint32_t)plait_size_is(x->shape.at[d], 1) << d);
+    if (!whole || !reduced || x->shape.dims == PLAIT_MAX_DIMS || count(s, x, ~0U) < LARGE)
         return whole;
-    plait_node identity = {.op = PLAIT_OP_CONSTANT,
-                           .dtype = x->dtype,
-                           .attrs = plait_fold_identity(function, x->dtype)};
-    x = select_blocks(s, x, dim, block, plait_graph_add(graph, &identity));
-    x = plait_build_store(
-        graph, plait_build_reduce(graph, function, x, reduced >> dim << (dim + 1)), true);
-    return plait_build_reshape(graph, plait_build_reduce(graph, function, x, 1U << dim),
-                               &whole->shape);
+    int32_t innermost = select_guess_innermost(s, x);
+    bool is_column =
+        !(reduced >> innermost & 1) && estimate(s, x->shape.at[innermost]) > (double)s->lanes;
+    plait_value parts = is_column && count(s, x, reduced) >= LONG_COLUMN
+                            ? fold_rows(s, function, x, reduced)
+                        : count(s, x, ~reduced) < FEW_RESULTS ? fold_parts(s, function, x, reduced)
+                                                              : NULL;
+    if (!parts)
+        return whole;
+    /* Nothing is fused across the stages, nor with a result whose users would go down columns. */
+    int32_t last = x->shape.dims - 1, moved = is_column ? innermost : last;
+    parts = plait_build_store(graph, select_move_dim(s, parts, moved, last), true);
+    plait_value result =
+        plait_build_reduce(graph, function, select_move_dim(s, parts, last, moved), reduced);
+    return is_column ? plait_build_store(graph, result, true) : result;
 }

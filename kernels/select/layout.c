@@ -1,4 +1,5 @@
 /* Changes of layout, written as primitives. */
+#include "graph/ir/primitive.h"
 #include "kernels/select/selector.h"
 
 plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to) {
@@ -38,4 +39,47 @@ plait_value select_in_memory(const selector *s, plait_value x) {
         x = plait_build_broadcast(s->graph, plait_build_store(s->graph, x->args[0], true),
                                   &x->shape);
     return plait_build_store(s->graph, x, true);
+}
+
+static int32_t find_last_long_dim(plait_value x, int32_t end) {
+    while (end > 1 && plait_size_is(x->shape.at[end - 1], 1))
+        end--;
+    return end > 0 ? end - 1 : 0;
+}
+
+/* The same dimension of the operand, as one of the view. */
+static int32_t follow_view(const selector *s, plait_value view, int32_t dim) {
+    for (int32_t d = 0; view->op == PLAIT_OP_PERMUTE && d < view->shape.dims; d++)
+        if (view->attrs.order[d] == dim)
+            return d;
+    plait_reshape_run run = {0};
+    while (view->op == PLAIT_OP_RESHAPE &&
+           plait_reshape_next_run(s->graph->sizes, &view->args[0]->shape, &view->shape, &run))
+        if (dim < run.from_end)
+            return find_last_long_dim(view, run.to_end);
+    return dim < view->shape.dims ? dim : 0;
+}
+
+static int32_t guess_innermost(const selector *s, plait_value x, int32_t depth) {
+    enum { DEEPEST = 32 };
+    int32_t innermost = find_last_long_dim(x, x->shape.dims);
+    for (int32_t d = 0; x->op == PLAIT_OP_SOURCE && d < x->shape.dims; d++)
+        if (plait_size_is(s->graph->sources[x->attrs.index].strides[d], 1) &&
+            !plait_size_is(x->shape.at[d], 1))
+            innermost = d;
+    plait_family family = plait_node_family(x);
+    if (depth == DEEPEST || x->op == PLAIT_OP_STORE || x->op == PLAIT_OP_GATHER ||
+        (family != PLAIT_FAMILY_VIEW && family != PLAIT_FAMILY_ELEMENT &&
+         family != PLAIT_FAMILY_FOLD))
+        return innermost;
+    int32_t followed = 0;
+    while (followed + 1 < x->arg_count && x->op == PLAIT_OP_MAP &&
+           x->args[followed]->op == PLAIT_OP_BROADCAST)
+        followed++;
+    int32_t found = follow_view(s, x, guess_innermost(s, x->args[followed], depth + 1));
+    return x->shape.dims > 0 && plait_size_is(x->shape.at[found], 1) ? innermost : found;
+}
+
+int32_t select_guess_innermost(const selector *s, plait_value x) {
+    return guess_innermost(s, x, 0);
 }

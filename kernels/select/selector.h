@@ -22,6 +22,8 @@ plait_value select_split_dim(const selector *s, plait_value x, int32_t dim, plai
 /* Splits a dimension into blocks of `length`, and fills up the last. */
 plait_value select_blocks(const selector *s, plait_value x, int32_t dim, int64_t length,
                           plait_value fill);
+/* The dimension along which x will probably be consecutive. The fuser decides. */
+int32_t select_guess_innermost(const selector *s, plait_value x);
 /* x in memory with its last dimension consecutive. What is repeated is stored only once. */
 plait_value select_in_memory(const selector *s, plait_value x);
 

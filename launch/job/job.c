@@ -226,7 +226,7 @@ static plait_status describe_rank(plait_job *job, int32_t rank, plait_error *err
                            .cpu_count = threads};
     job->executors[rank] =
         (plait_machine_rank){.cpu = {(int32_t)numbers[PLAIT_HELLO_ISA], numbers[PLAIT_HELLO_L1],
-                                     numbers[PLAIT_HELLO_L2]},
+                                     numbers[PLAIT_HELLO_L2], numbers[PLAIT_HELLO_L3]},
                              .threads = threads};
     return PLAIT_OK;
 }

@@ -42,6 +42,7 @@ static plait_status hello(order *given, plait_error *error) {
     numbers[PLAIT_HELLO_ISA] = placement->cpu.isa;
     numbers[PLAIT_HELLO_L1] = placement->cpu.l1_bytes;
     numbers[PLAIT_HELLO_L2] = placement->cpu.l2_bytes;
+    numbers[PLAIT_HELLO_L3] = placement->cpu.l3_bytes;
     for (int32_t i = 0; i < placement->threads; i++)
         numbers[PLAIT_HELLO_CPUS + i] = placement->cpus[i];
     struct utsname *system = PLAIT_NEW(given->arena, struct utsname, 1);
