@@ -4,29 +4,27 @@
 #include "graph/aten/lowering.h"
 
 static plait_value relu(aten_lowering *l) {
-    return aten_with_number(l, PLAIT_FN_MAX, aten_operand(l, "self", l->dtype), 0);
+    return aten_with_number(l, PLAIT_FN_MAX, aten_self(l), 0);
 }
 
 static plait_value hardtanh(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
-    x = aten_binary(l, PLAIT_FN_MAX, x, aten_operand(l, "min_val", l->dtype));
-    return aten_binary(l, PLAIT_FN_MIN, x, aten_operand(l, "max_val", l->dtype));
+    return aten_clamp(l, "min_val", "max_val");
 }
 
 static plait_value sigmoid(aten_lowering *l) {
-    plait_value negated = aten_unary(l, PLAIT_FN_NEG, aten_operand(l, "self", l->dtype));
+    plait_value negated = aten_unary(l, PLAIT_FN_NEG, aten_self(l));
     plait_value odds = aten_unary(l, PLAIT_FN_EXP, negated);
     return aten_reciprocal(l, aten_with_number(l, PLAIT_FN_ADD, odds, 1));
 }
 
 static plait_value leaky_relu(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     plait_value leaked = aten_with_number(l, PLAIT_FN_MUL, x, aten_real(l, "negative_slope"));
     return aten_where(l, aten_with_number(l, PLAIT_FN_LE, x, 0), leaked, x);
 }
 
 static plait_value elu(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     double scale = aten_real(l, "scale");
     plait_value below = aten_with_number(l, PLAIT_FN_MUL, x, aten_real(l, "input_scale"));
     below = aten_unary(l, PLAIT_FN_EXPM1, below);
@@ -37,14 +35,14 @@ static plait_value elu(aten_lowering *l) {
 
 /* tanh(sqrt(2 / pi) * (x + 0.044715 x^3)) */
 static plait_value approximate_erf(aten_lowering *l, plait_value x) {
-    plait_value cube = aten_binary(l, PLAIT_FN_MUL, aten_binary(l, PLAIT_FN_MUL, x, x), x);
+    plait_value cube = aten_power(l, x, 3);
     plait_value inner =
         aten_binary(l, PLAIT_FN_ADD, x, aten_with_number(l, PLAIT_FN_MUL, cube, 0.044715));
     return aten_unary(l, PLAIT_FN_TANH, aten_with_number(l, PLAIT_FN_MUL, inner, sqrt(M_2_PI)));
 }
 
 static plait_value gelu(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     plait_value curve =
         aten_is_text(l, "approximate", "tanh")
             ? approximate_erf(l, x)

@@ -52,9 +52,12 @@ bool aten_flag(aten_lowering *l, const char *name) {
     return aten_given(l, name) && aten_integer(l, name) != 0;
 }
 
-double aten_real(aten_lowering *l, const char *name) {
-    const plait_argument *argument = aten_argument(l, name);
+double aten_as_real(aten_lowering *l, const plait_argument *argument) {
     return argument->kind == PLAIT_ARGUMENT_REAL ? argument->real : (double)as_integer(l, argument);
+}
+
+double aten_real(aten_lowering *l, const char *name) {
+    return aten_as_real(l, aten_argument(l, name));
 }
 
 plait_size aten_as_size(aten_lowering *l, const plait_argument *argument) {
@@ -111,29 +114,50 @@ uint32_t aten_dims(aten_lowering *l, const char *name, plait_value x) {
     return dims;
 }
 
-/* With a number that its type cannot hold, some ops wrap, some raise and some compare exactly. */
-static bool holds(plait_dtype dtype, const plait_argument *number) {
+int32_t aten_overflow(const aten_lowering *l, const char *name, plait_dtype dtype) {
+    const plait_argument *number = aten_argument(l, name);
     const plait_dtype_traits *traits = &plait_dtypes[dtype];
-    if (traits->category != PLAIT_CATEGORY_INTEGER || (dtype == PLAIT_I64 && is_integer(number)))
-        return true;
+    bool may_overflow =
+        is_integer(number) ? dtype != PLAIT_I64 : number->kind == PLAIT_ARGUMENT_REAL;
+    if (traits->category != PLAIT_CATEGORY_INTEGER || !may_overflow)
+        return 0;
     double value = is_integer(number) ? (double)number->integer : number->real;
     double limit = ldexp(1, 8 * traits->bytes - traits->is_signed);
-    return value < limit && value >= (traits->is_signed ? -limit : 0);
+    return value < (traits->is_signed ? -limit : 0) ? -1 : !(value < limit);
+}
+
+static plait_value as_operand(aten_lowering *l, const plait_argument *argument, plait_dtype dtype) {
+    plait_dtype wide = plait_dtypes[dtype].compute;
+    if (argument->kind == PLAIT_ARGUMENT_SIZE)
+        return aten_cast(l, plait_build_size(l->graph, argument->size), wide);
+    if (argument->kind == PLAIT_ARGUMENT_REAL)
+        return plait_build_real(l->graph, wide, argument->real);
+    if (is_integer(argument))
+        return plait_build_integer(l->graph, wide, argument->integer);
+    return aten_rounded(l, aten_as_tensor(l, argument), argument->is_number ? wide : dtype);
 }
 
 plait_value aten_operand(aten_lowering *l, const char *name, plait_dtype dtype) {
     const plait_argument *argument = aten_argument(l, name);
-    plait_dtype wide = plait_dtypes[dtype].compute;
-    if (argument->kind == PLAIT_ARGUMENT_SIZE)
-        return aten_cast(l, plait_build_size(l->graph, argument->size), wide);
-    if (argument->is_number)
-        return aten_cast(l, aten_as_tensor(l, argument), wide);
-    if (argument->kind != PLAIT_ARGUMENT_REAL && !is_integer(argument))
-        return aten_widen(l, aten_cast(l, aten_as_tensor(l, argument), dtype));
-    if (!expect(l, argument, holds(dtype, argument), "within the range of its type"))
-        return NULL;
-    return is_integer(argument) ? plait_build_integer(l->graph, wide, argument->integer)
-                                : plait_build_real(l->graph, wide, argument->real);
+    bool wraps = dtype == PLAIT_U8 && is_integer(argument) && argument->integer < 0 &&
+                 argument->integer >= -UINT8_MAX;
+    bool fits = wraps || !aten_overflow(l, name, dtype);
+    return expect(l, argument, fits, "within the range of its type")
+               ? as_operand(l, argument, dtype)
+               : NULL;
+}
+
+plait_value aten_rounded_operand(aten_lowering *l, const char *name, plait_dtype dtype) {
+    const plait_argument *argument = aten_argument(l, name);
+    if (argument->kind == PLAIT_ARGUMENT_TENSOR && !argument->is_number)
+        return as_operand(l, argument, dtype);
+    return aten_rounded(
+        l, is_integer(argument) ? as_operand(l, argument, dtype) : aten_operand(l, name, dtype),
+        dtype);
+}
+
+plait_value aten_self(aten_lowering *l) {
+    return aten_rounded_operand(l, "self", l->dtype);
 }
 
 /* Within a category, tensors with dimensions outrank those without, which outrank numbers. */

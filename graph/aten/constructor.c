@@ -18,11 +18,8 @@ static plait_value empty(aten_lowering *l) {
 }
 
 static plait_value arange(aten_lowering *l) {
-    bool is_float = plait_dtype_is_float(l->dtype);
-    if (!is_float && (aten_argument(l, "start")->kind == PLAIT_ARGUMENT_REAL ||
-                      aten_argument(l, "step")->kind == PLAIT_ARGUMENT_REAL))
-        return aten_refuse(l, "a range of integers has a bound that is not one");
-    plait_dtype exact = is_float ? PLAIT_F64 : PLAIT_I64;
+    /* For integers, PyTorch truncates the start and the step. */
+    plait_dtype exact = plait_dtype_is_float(l->dtype) ? PLAIT_F64 : PLAIT_I64;
     plait_value x = aten_cast(l, plait_build_iota(l->graph, l->shape.at[0]), exact);
     if (!aten_is_number(l, "step", 1))
         x = aten_binary(l, PLAIT_FN_MUL, x, aten_operand(l, "step", exact));
@@ -37,8 +34,8 @@ const aten_op aten_constructor_ops[] = {
     {"scalar_tensor.default", scalar_tensor, 0},
     {"empty.memory_format", empty, 0},
     {"empty_strided.default", empty, 0},
-    {"new_empty_strided.default", empty, 0},
     {"empty_permuted.default", empty, 0},
+    {"new_empty_strided.default", empty, 0},
     {"arange.start_step", arange, 0},
     {0},
 };

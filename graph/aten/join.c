@@ -1,5 +1,5 @@
 /* Ops that put a tensor together from parts. */
-#include "graph/aten/lowering.h"
+#include "graph/aten/places.h"
 
 /* Parts without elements are left out: `cat` lets one of shape [0] stand beside any other. */
 static plait_value join(aten_lowering *l, plait_value *parts, int32_t count, int32_t dim) {
@@ -67,17 +67,15 @@ static plait_value replace_strided(aten_lowering *l, plait_value x, int32_t dim,
                                    plait_value source) {
     plait_value offset = aten_positions(l, x, dim);
     offset = aten_binary(l, PLAIT_FN_SUB, offset, aten_size(l, offset, range.start));
-    plait_value step = aten_size(l, offset, aten_const(l, range.step));
+    plait_value step = aten_size(l, offset, range.step);
     plait_value index = aten_binary(l, PLAIT_FN_DIV, offset, step);
     plait_value last = aten_size(l, index, plait_size_affine(l->sizes, range.length, 1, -1));
-    index = aten_binary(l, PLAIT_FN_MIN, aten_with_number(l, PLAIT_FN_MAX, index, 0), last);
+    index = aten_with_number(l, PLAIT_FN_MAX, aten_binary(l, PLAIT_FN_MIN, index, last), 0);
     plait_value hit =
         aten_binary(l, PLAIT_FN_EQ, aten_binary(l, PLAIT_FN_MUL, index, step), offset);
-    int32_t from[PLAIT_MAX_DIMS];
-    for (int32_t d = 0; d < PLAIT_MAX_DIMS; d++)
-        from[d] = d == dim ? -1 : d;
-    index = plait_build_broadcast(l->graph, index, &l->shape);
-    return aten_where(l, hit, plait_build_gather(l->graph, source, from, &index, 1), x);
+    if (range.length->low < 1)
+        hit = aten_binary(l, PLAIT_FN_AND, hit, aten_binary(l, PLAIT_FN_LE, index, last));
+    return aten_where(l, hit, aten_pick(l, source, dim, aten_as_vector(l, index)), x);
 }
 
 static plait_value slice_scatter(aten_lowering *l) {
@@ -85,11 +83,32 @@ static plait_value slice_scatter(aten_lowering *l) {
     plait_value source = aten_cast(l, aten_tensor(l, "src"), l->dtype);
     int32_t dim = aten_dim(l, "dim", x);
     aten_range range = aten_slice_range(l, l->shape.at[dim], aten_shape(l, source).at[dim]);
-    if (range.step == 1)
+    if (plait_size_is(range.step, 1))
         return replace_run(l, x, dim, range.start, source);
-    if (!plait_graph_require_at_most(l->graph, aten_const(l, 1), range.length, "a slice's length"))
-        return NULL;
     return replace_strided(l, x, dim, range, source);
+}
+
+static plait_value diagonal_scatter(aten_lowering *l) {
+    plait_value x = aten_tensor(l, "self");
+    plait_value source = aten_cast(l, aten_tensor(l, "src"), l->dtype);
+    aten_diagonal line = aten_find_diagonal(l, x);
+    int32_t dims = aten_shape(l, x).dims;
+    if (dims < 2 || line.dim[0] == line.dim[1])
+        return NULL;
+    plait_value along[2];
+    for (int32_t i = 0; i < 2; i++) {
+        along[i] = aten_positions(l, x, line.dim[i]);
+        along[i] = aten_binary(l, PLAIT_FN_SUB, along[i], aten_size(l, along[i], line.start[i]));
+    }
+    /* The source lies along the outer of the two dimensions, and repeats along the inner. */
+    int32_t outer = line.dim[1] < line.dim[0], order[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; d < dims; d++)
+        order[d] = d - (d > line.dim[0]) - (d > line.dim[1]);
+    order[line.dim[outer]] = dims - 2;
+    order[line.dim[1 - outer]] = dims - 1;
+    source = aten_pick(l, source, dims - 2, aten_as_vector(l, along[outer]));
+    source = plait_build_permute(l->graph, aten_place(l, source, 0, dims), order);
+    return aten_where(l, aten_binary(l, PLAIT_FN_EQ, along[0], along[1]), source, x);
 }
 
 static plait_value select_scatter(aten_lowering *l) {
@@ -107,5 +126,6 @@ const aten_op aten_join_ops[] = {
     {"constant_pad_nd.default", pad, 0},
     {"slice_scatter.default", slice_scatter, 0},
     {"select_scatter.default", select_scatter, 0},
+    {"diagonal_scatter.default", diagonal_scatter, 0},
     {0},
 };

@@ -36,6 +36,8 @@ typedef struct aten_op {
 extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[], aten_join_ops[],
     aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_pooling_ops[],
     aten_index_ops[], aten_product_ops[];
+extern const aten_op aten_comparison_ops[], aten_elementary_ops[], aten_special_ops[],
+    aten_bits_ops[], aten_distance_ops[], aten_histogram_ops[];
 extern const aten_op aten_scatter_ops[], aten_sort_ops[];
 extern const aten_op aten_random_ops[], aten_strided_ops[];
 
@@ -50,8 +52,15 @@ bool aten_wants(const aten_lowering *l, int32_t index);
 const plait_argument *aten_argument(const aten_lowering *l, const char *name);
 bool aten_given(const aten_lowering *l, const char *name);
 plait_value aten_tensor(aten_lowering *l, const char *name);
-/* A tensor or a number, promoted to `dtype` and then widened for arithmetic. */
+/* A tensor or a number, promoted to `dtype` and then widened for arithmetic. A number that an
+ * integer type cannot hold is refused where PyTorch's conversion would raise. */
 plait_value aten_operand(aten_lowering *l, const char *name, plait_dtype dtype);
+/* The same, but a number is treated as a tensor would be: it wraps, or is rounded to 16 bits. */
+plait_value aten_rounded_operand(aten_lowering *l, const char *name, plait_dtype dtype);
+/* The operand `self`, promoted to the result's type. */
+plait_value aten_self(aten_lowering *l);
+/* -1 for a number below all that an integer `dtype` holds, 1 for one above, and otherwise 0. */
+int32_t aten_overflow(const aten_lowering *l, const char *name, plait_dtype dtype);
 /* The type in which PyTorch compares two arguments. */
 plait_dtype aten_common_dtype(aten_lowering *l, const char *first, const char *second);
 int64_t aten_integer(aten_lowering *l, const char *name);
@@ -72,6 +81,7 @@ uint32_t aten_dims(aten_lowering *l, const char *name, plait_value x);
 
 /* The same for an argument or a list's item that is already in hand. */
 plait_value aten_as_tensor(aten_lowering *l, const plait_argument *argument);
+double aten_as_real(aten_lowering *l, const plait_argument *argument);
 plait_size aten_as_size(aten_lowering *l, const plait_argument *argument);
 int32_t aten_as_dim(aten_lowering *l, const plait_argument *argument, plait_value x);
 
@@ -88,12 +98,15 @@ plait_value aten_size(aten_lowering *l, plait_value like, plait_size size);
 plait_value aten_cast(aten_lowering *l, plait_value x, plait_dtype dtype);
 /* x in the type that arithmetic on it is done in. */
 plait_value aten_widen(aten_lowering *l, plait_value x);
+/* x rounded to `dtype`, and widened again. */
+plait_value aten_rounded(aten_lowering *l, plait_value x, plait_dtype dtype);
 plait_value aten_unary(aten_lowering *l, plait_function function, plait_value x);
 plait_value aten_binary(aten_lowering *l, plait_function function, plait_value a, plait_value b);
 plait_value aten_with_number(aten_lowering *l, plait_function function, plait_value a, double b);
 plait_value aten_where(aten_lowering *l, plait_value condition, plait_value yes, plait_value no);
 plait_value aten_reciprocal(aten_lowering *l, plait_value x);
 plait_value aten_is_nan(aten_lowering *l, plait_value x);
+plait_value aten_is_infinite(aten_lowering *l, plait_value x);
 
 /* The shape that both broadcast to. */
 plait_shape aten_common_shape(aten_lowering *l, const plait_shape *a, const plait_shape *b);
@@ -113,23 +126,37 @@ static inline uint32_t aten_span(int32_t first, int32_t end) {
     return first < 0 || first > end ? 0 : (1U << end) - (1U << first);
 }
 
+/* A lowering: the row's variant is a function of `self` and, if it takes two operands, `other`. */
+plait_value aten_map_self(aten_lowering *l);
+/* `self`, held between the arguments of these names, of which either may be None. */
+plait_value aten_clamp(aten_lowering *l, const char *low, const char *high);
+/* By products or a root, where those will do. */
+plait_value aten_power(aten_lowering *l, plait_value x, double exponent);
+/* x with the dimensions of the int64 `index` in place of `dim`. Nothing checks the index. */
+plait_value aten_pick(aten_lowering *l, plait_value x, int32_t dim, plait_value index);
+
 /* These keep the `reduced` dimensions, with size 1. */
 plait_value aten_reduce(aten_lowering *l, plait_function function, plait_value x, uint32_t reduced);
 plait_value aten_mean(aten_lowering *l, plait_value x, uint32_t reduced);
+plait_value aten_norm(aten_lowering *l, plait_value x, double order, uint32_t reduced);
 plait_size aten_reduced_count(aten_lowering *l, plait_value x, uint32_t reduced);
 
-/* For each element of x, how many in the matching row of `sorted` come before it. */
-plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x);
+/* For each element of x, how many in the matching row of `sorted` are below it or, if `right`, not above. */
+plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x, bool right);
 
 /* The part of a dimension that a slice covers, from the node's arguments `start` and `step`. */
 typedef struct aten_range {
-    plait_size start, length;
-    int64_t step;
+    plait_size start, length, step;
 } aten_range;
 
 aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size length);
-/* The slice of x whose `step` is symbolic. */
-plait_value aten_slice_by_size(aten_lowering *l, plait_value x, int32_t dim);
+/* The diagonal of x that the node's `offset`, `dim1` and `dim2` name. */
+typedef struct aten_diagonal {
+    int32_t dim[2];
+    plait_size start[2];
+} aten_diagonal;
+
+aten_diagonal aten_find_diagonal(aten_lowering *l, plait_value x);
 /* The argument `name` as a position: a negative one counts from the end. */
 plait_size aten_position(aten_lowering *l, const char *name, plait_size extent);
 

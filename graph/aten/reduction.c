@@ -30,12 +30,12 @@ static uint32_t reduced_dims(aten_lowering *l, plait_value x) {
 }
 
 static plait_value fold(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     return aten_as_result(l, aten_reduce(l, (plait_function)l->variant, x, reduced_dims(l, x)), 0);
 }
 
 static plait_value mean(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     return aten_as_result(l, aten_mean(l, x, reduced_dims(l, x)), 0);
 }
 
@@ -47,7 +47,7 @@ static plait_value any(aten_lowering *l) {
 }
 
 static plait_value variance(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     uint32_t reduced = reduced_dims(l, x);
     plait_value centre = aten_mean(l, x, reduced);
     plait_value offset = aten_binary(l, PLAIT_FN_SUB, x, centre);
@@ -94,7 +94,7 @@ static plait_value arg_extreme(aten_lowering *l) {
 
 /* PyTorch keeps a running float32 total in float64. */
 static plait_value running_fold(aten_lowering *l) {
-    plait_value x = aten_operand(l, "self", l->dtype);
+    plait_value x = aten_self(l);
     int32_t dim = aten_dim(l, "dim", x);
     if (l->shape.dims == 0)
         return x;

@@ -113,14 +113,13 @@ static plait_value running_log_sum_exp(aten_lowering *l) {
 }
 
 /* Whether a search goes on past `boundary`. It goes past everything for a NaN. */
-static plait_value is_passed(aten_lowering *l, plait_value boundary, plait_value x) {
-    bool right = aten_flag(l, "right") || aten_is_text(l, "side", "right");
+static plait_value is_passed(aten_lowering *l, plait_value boundary, plait_value x, bool right) {
     return aten_unary(l, PLAIT_FN_NOT,
                       aten_binary(l, right ? PLAIT_FN_LT : PLAIT_FN_LE, x, boundary));
 }
 
 /* Takes each power of two in turn, from the greatest, if the boundary there is passed. */
-static plait_value bisect(aten_lowering *l, const rows *r, plait_value x) {
+static plait_value bisect(aten_lowering *l, const rows *r, plait_value x, bool right) {
     static const int64_t longest = INT32_MAX;
     plait_graph_require_at_most(l->graph, r->length, aten_const(l, longest),
                                 "the number of boundaries");
@@ -134,22 +133,23 @@ static plait_value bisect(aten_lowering *l, const rows *r, plait_value x) {
         aten_places places = r->last ? aten_places_of_elements(l, r->x, r->last, at, 0)
                                      : aten_places_of_slices(l, r->x, 0, at, 0);
         plait_value goes =
-            aten_binary(l, PLAIT_FN_AND, is_passed(l, aten_places_read(l, &places, r->x), x),
+            aten_binary(l, PLAIT_FN_AND, is_passed(l, aten_places_read(l, &places, r->x), x, right),
                         aten_binary(l, PLAIT_FN_LT, at, aten_size(l, at, r->length)));
         found = aten_where(l, goes, aten_with_number(l, PLAIT_FN_ADD, at, 1), found);
     }
     return found;
 }
 
-plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x) {
+plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x, bool right) {
     if (!sorted || !x)
         return NULL;
     int32_t last = sorted->shape.dims - 1;
-    return bisect(l, &(rows){.x = sorted, .last = last, .length = sorted->shape.at[last]}, x);
+    return bisect(l, &(rows){.x = sorted, .last = last, .length = sorted->shape.at[last]}, x, right);
 }
 
 static plait_value search(aten_lowering *l) {
     enum { MOST_COUNTED = 64 };
+    bool right = aten_flag(l, "right") || aten_is_text(l, "side", "right");
     const char *name = aten_given(l, "boundaries") ? "boundaries" : "sorted_sequence";
     plait_dtype dtype = aten_common_dtype(l, name, "self");
     plait_value x =
@@ -166,14 +166,14 @@ static plait_value search(aten_lowering *l) {
     }
     if (r.length->high > MOST_COUNTED || x->shape.dims == PLAIT_MAX_DIMS ||
         r.last + 2 > PLAIT_MAX_DIMS)
-        return aten_cast(l, aten_as_result(l, bisect(l, &r, x), 0), l->dtype);
+        return aten_cast(l, aten_as_result(l, bisect(l, &r, x, right), 0), l->dtype);
     /* Comparing with a few boundaries takes less than looking them up lane by lane. */
     plait_shape each = aten_shape(l, r.x);
     each.at[r.last] = aten_const(l, 1);
     each.at[each.dims++] = r.length;
     int32_t dims = x->shape.dims;
     plait_value passed =
-        is_passed(l, plait_build_reshape(l->graph, r.x, &each), aten_place(l, x, 0, dims + 1));
+        is_passed(l, plait_build_reshape(l->graph, r.x, &each), aten_place(l, x, 0, dims + 1), right);
     passed = aten_reduce(l, PLAIT_FN_ADD, aten_cast(l, passed, PLAIT_I32), 1U << dims);
     return aten_cast(l, aten_as_result(l, passed, 0), l->dtype);
 }

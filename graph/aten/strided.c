@@ -81,20 +81,6 @@ static plait_value as_strided_scatter(aten_lowering *l) {
     return plait_build_permute(l->graph, plait_build_reshape(l->graph, x, &s.nested), s.inverse);
 }
 
-plait_value aten_slice_by_size(aten_lowering *l, plait_value x, int32_t dim) {
-    plait_size step = aten_as_size(l, aten_argument(l, "step"));
-    plait_size start = aten_const(l, 0);
-    plait_graph_require_at_most(l->graph, aten_const(l, 1), step, "a slice's step");
-    if (aten_given(l, "start"))
-        start =
-            plait_size_max(l->sizes, aten_position(l, "start", aten_shape(l, x).at[dim]), start);
-    plait_value index = plait_build_iota(l->graph, l->shape.at[dim]);
-    index = aten_binary(l, PLAIT_FN_MUL, index, plait_build_size(l->graph, step));
-    index = aten_binary(l, PLAIT_FN_ADD, index, plait_build_size(l->graph, start));
-    aten_places found = aten_places_of_slices(l, x, dim, index, 0);
-    return aten_places_read(l, &found, x);
-}
-
 const aten_op aten_strided_ops[] = {
     {"as_strided.default", as_strided, 0},
     {"resize.default", as_strided, 1},

@@ -1,4 +1,6 @@
 /* Builders that broadcast their operands, and that take values which may have failed. */
+#include <math.h>
+
 #include "graph/aten/lowering.h"
 
 plait_size aten_const(aten_lowering *l, int64_t value) {
@@ -33,6 +35,10 @@ plait_value aten_cast(aten_lowering *l, plait_value x, plait_dtype dtype) {
 
 plait_value aten_widen(aten_lowering *l, plait_value x) {
     return aten_cast(l, x, plait_dtypes[aten_dtype(x)].compute);
+}
+
+plait_value aten_rounded(aten_lowering *l, plait_value x, plait_dtype dtype) {
+    return aten_widen(l, aten_cast(l, x, dtype));
 }
 
 plait_shape aten_common_shape(aten_lowering *l, const plait_shape *a, const plait_shape *b) {
@@ -82,6 +88,12 @@ plait_value aten_reciprocal(aten_lowering *l, plait_value x) {
 
 plait_value aten_is_nan(aten_lowering *l, plait_value x) {
     return aten_binary(l, PLAIT_FN_NE, x, x);
+}
+
+plait_value aten_is_infinite(aten_lowering *l, plait_value x) {
+    if (!plait_dtype_is_float(aten_dtype(x)))
+        return aten_is_nan(l, x);
+    return aten_with_number(l, PLAIT_FN_EQ, aten_unary(l, PLAIT_FN_ABS, x), INFINITY);
 }
 
 plait_value aten_place(aten_lowering *l, plait_value x, int32_t dim, int32_t dims) {

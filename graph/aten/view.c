@@ -1,5 +1,5 @@
 /* Ops that rearrange, pick or copy the elements of one tensor. */
-#include "graph/aten/lowering.h"
+#include "graph/aten/places.h"
 
 static plait_value copy(aten_lowering *l) {
     return aten_cast(l, aten_tensor(l, "self"), l->dtype);
@@ -48,16 +48,26 @@ plait_size aten_position(aten_lowering *l, const char *name, plait_size extent) 
                           plait_size_mul(l->sizes, minus_one_if_negative, extent));
 }
 
+plait_value aten_pick(aten_lowering *l, plait_value x, int32_t dim, plait_value index) {
+    aten_places places = aten_places_of_slices(l, x, dim, index, 0);
+    return aten_places_read(l, &places, x);
+}
+
+/* The int64 positions in a range. */
+static plait_value list_range(aten_lowering *l, aten_range range) {
+    plait_value x = plait_build_iota(l->graph, range.length);
+    x = aten_binary(l, PLAIT_FN_MUL, x, aten_size(l, x, range.step));
+    return aten_binary(l, PLAIT_FN_ADD, x, aten_size(l, x, range.start));
+}
+
 /* PyTorch has already worked out the length, so `end` is not needed. */
 aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size length) {
     plait_size zero = aten_const(l, 0);
-    aten_range range = {zero, length, aten_integer(l, "step")};
-    if (range.step < 1) {
-        aten_refuse(l, "the step is not positive");
-        range.step = 1;
-    }
-    if (plait_size_at_most(l->sizes, length, aten_const(l, 1)))
-        range.step = 1;
+    plait_size one = aten_const(l, 1);
+    aten_range range = {zero, length, aten_as_size(l, aten_argument(l, "step"))};
+    if (!plait_graph_require_at_most(l->graph, one, range.step, "a slice's step") ||
+        plait_size_at_most(l->sizes, length, one))
+        range.step = one;
     if (aten_given(l, "start") && length != zero)
         range.start = plait_size_max(l->sizes, aten_position(l, "start", extent), zero);
     if (length->low < 1)
@@ -68,10 +78,10 @@ aten_range aten_slice_range(aten_lowering *l, plait_size extent, plait_size leng
 static plait_value slice(aten_lowering *l) {
     plait_value x = aten_tensor(l, "self");
     int32_t dim = aten_dim(l, "dim", x);
-    if (aten_argument(l, "step")->kind == PLAIT_ARGUMENT_SIZE)
-        return aten_slice_by_size(l, x, dim);
     aten_range range = aten_slice_range(l, aten_shape(l, x).at[dim], l->shape.at[dim]);
-    return plait_build_slice(l->graph, x, dim, range.start, range.length, range.step);
+    if (!plait_size_is_const(range.step))
+        return aten_pick(l, x, dim, list_range(l, range));
+    return plait_build_slice(l->graph, x, dim, range.start, range.length, range.step->constant);
 }
 
 static plait_value select_one(aten_lowering *l) {
@@ -110,8 +120,47 @@ static plait_value unfold(aten_lowering *l) {
     plait_value x = aten_tensor(l, "self");
     int32_t dim = aten_dim(l, "dimension", x);
     plait_size length = aten_as_size(l, aten_argument(l, "size"));
-    return plait_build_window(l->graph, x, dim, l->shape.at[dim], length, aten_integer(l, "step"),
-                              1);
+    plait_size step = aten_as_size(l, aten_argument(l, "step")), count = l->shape.at[dim];
+    if (aten_shape(l, x).dims == 0)
+        return expand(l);
+    if (plait_size_is_const(step))
+        return plait_build_window(l->graph, x, dim, count, length, step->constant, 1);
+    plait_size everywhere = plait_size_sub(l->sizes, aten_shape(l, x).at[dim], length);
+    x = plait_build_window(l->graph, x, dim, plait_size_affine(l->sizes, everywhere, 1, 1), length,
+                           1, 1);
+    return aten_pick(l, x, dim, list_range(l, (aten_range){aten_const(l, 0), count, step}));
+}
+
+aten_diagonal aten_find_diagonal(aten_lowering *l, plait_value x) {
+    aten_diagonal found = {.dim = {aten_dim(l, "dim1", x), aten_dim(l, "dim2", x)}};
+    if (found.dim[0] == found.dim[1])
+        aten_refuse(l, "a diagonal needs two dimensions");
+    plait_size offset = aten_as_size(l, aten_argument(l, "offset"));
+    for (int32_t i = 0; i < 2; i++) {
+        plait_size start = plait_size_affine(l->sizes, offset, i ? 1 : -1, 0);
+        start = plait_size_max(l->sizes, start, aten_const(l, 0));
+        found.start[i] = plait_size_min(l->sizes, start, aten_shape(l, x).at[found.dim[i]]);
+    }
+    return found;
+}
+
+static plait_value diagonal(aten_lowering *l) {
+    plait_value x = aten_tensor(l, "self");
+    aten_diagonal line = aten_find_diagonal(l, x);
+    int32_t dims = aten_shape(l, x).dims, last = dims - 2;
+    if (l->shape.dims != dims - 1 || last < 0)
+        return aten_refuse(l, "a diagonal has one dimension fewer than its tensor");
+    plait_size length = l->shape.at[last];
+    int32_t from[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; d < dims; d++)
+        from[d] = d - (d > line.dim[0]) - (d > line.dim[1]);
+    from[line.dim[0]] = from[line.dim[1]] = -1;
+    plait_value indices[2];
+    for (int32_t i = 0; i < 2; i++) {
+        plait_value index = list_range(l, (aten_range){line.start[i], length, aten_const(l, 1)});
+        indices[line.dim[i] > line.dim[1 - i]] = plait_build_broadcast(l->graph, index, &l->shape);
+    }
+    return plait_build_gather(l->graph, x, from, indices, 2);
 }
 
 /* Each repeated dimension gets a new one before it, which is broadcast and then merged in. */
@@ -119,21 +168,22 @@ static plait_value repeat(aten_lowering *l) {
     const plait_argument *repeats = aten_list(l, "repeats");
     plait_value x = aten_tensor(l, "self");
     x = aten_place(l, x, repeats->count - aten_shape(l, x).dims, repeats->count);
-    plait_shape own = aten_shape(l, x);
-    plait_shape narrow = {0};
-    plait_shape wide = {0};
-    for (int32_t d = 0; d < own.dims; d++) {
-        plait_size times = aten_as_size(l, &repeats->items[d]);
-        if (wide.dims + 2 > PLAIT_MAX_DIMS)
-            return aten_refuse(l, "too many dimensions are repeated");
-        if (!plait_size_is(times, 1)) {
-            narrow.at[narrow.dims++] = aten_const(l, 1);
-            wide.at[wide.dims++] = times;
-        }
-        narrow.at[narrow.dims++] = wide.at[wide.dims++] = own.at[d];
+    for (int32_t dim = aten_shape(l, x).dims - 1; dim >= 0; dim--) {
+        plait_size times = aten_as_size(l, &repeats->items[dim]);
+        if (plait_size_is(times, 1))
+            continue;
+        plait_shape merged = aten_shape(l, x), apart = merged;
+        if (apart.dims == PLAIT_MAX_DIMS)
+            return aten_refuse(l, "the tensor has too many dimensions");
+        for (int32_t d = apart.dims++; d > dim; d--)
+            apart.at[d] = apart.at[d - 1];
+        apart.at[dim] = aten_const(l, 1);
+        x = plait_build_reshape(l->graph, x, &apart);
+        apart.at[dim] = times;
+        merged.at[dim] = plait_size_mul(l->sizes, times, merged.at[dim]);
+        x = plait_build_reshape(l->graph, plait_build_broadcast(l->graph, x, &apart), &merged);
     }
-    x = plait_build_reshape(l->graph, x, &narrow);
-    return aten_as_result(l, plait_build_broadcast(l->graph, x, &wide), 0);
+    return x;
 }
 
 const aten_op aten_view_ops[] = {
@@ -148,10 +198,12 @@ const aten_op aten_view_ops[] = {
     {"split_with_sizes.default", split, 0},
     {"flip.default", flip, 0},
     {"unfold.default", unfold, 0},
+    {"diagonal.default", diagonal, 0},
     {"repeat.default", repeat, 0},
     {"alias.default", copy, 0},
     {"detach.default", copy, 0},
     {"clone.default", copy, 0},
+    {"lift_fresh.default", copy, 0},
     {"lift_fresh_copy.default", copy, 0},
     {"_to_copy.default", copy, 0},
     {"copy.default", copy_from, 0},

@@ -35,6 +35,7 @@ typedef struct plait_emitter {
     plait_variables looked_up;                /* the data-dependent variables that are defined */
     plait_table atoms; /* the names of the quotients, minima and maxima that are defined */
     int32_t value_count;
+    bool uses_special_function;
 } plait_emitter;
 
 /* scope.c */

@@ -116,6 +116,8 @@ static void emit_finish(plait_emitter *e) {
 static void write_function(const plait_emitter *e, plait_text *text, const char *header,
                            const plait_scope *body) {
     const char *statements = plait_text_string(&body->text);
+    if (e->uses_special_function)
+        plait_text_printf(text, "#include \"special.h\"\n");
     plait_text_printf(text, "%s {\n", header);
     for (int32_t i = 0; i < e->buffer_count; i++)
         plait_text_printf(text, "    %s *const m%d = call->buffers[%d];\n",

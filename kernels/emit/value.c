@@ -79,6 +79,7 @@ static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *e
         call = plait_emit_format(e, "%sv%d%s", call, plait_emit_value(e, expr->args[i]),
                                  i + 1 < function->operands ? ", " : ")");
     scope->cost += function->cost;
+    e->uses_special_function |= expr->function >= PLAIT_FIRST_SPECIAL_FUNCTION;
     return call;
 }
 

@@ -90,10 +90,31 @@ typedef union {
     BINARY(xor, T, a ^ b)                                                                          \
     UNARY(not, T, ~a)
 
+INLINE u64 integer_power(i64 base, i64 exponent) {
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    u64 power = 1, factor = (u64)base;
+    for (u64 bits = exponent < 0 ? exponent & 1 : exponent; bits; bits >>= 1, factor *= factor)
+        power *= bits & 1 ? factor : 1;
+    return power;
+}
+
+INLINE u64 common_divisor(i64 x, i64 y) {
+    u64 a = x < 0 ? -(u64)x : (u64)x, b = y < 0 ? -(u64)y : (u64)y;
+    while (b) {
+        u64 rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 #define INTEGER_FUNCTIONS(T, COMPARISON)                                                           \
     NUMBER_FUNCTIONS(T, T, COMPARISON)                                                             \
     BIT_FUNCTIONS(T)                                                                               \
     UNARY(abs, T, where_##T(lt_##T(a, (v##T){0}), -a, a))                                          \
+    BY_LANE(pow, T, integer_power(x, y)) \
+    BY_LANE(gcd, T, common_divisor(x, y)) \
     INLINE vb8 can_shift_##T(v##T count) {                                                         \
         return eq_##T(count & (T) - (8 * sizeof(T)), (v##T){0});                                   \
     }                                                                                              \
@@ -146,6 +167,8 @@ BINARY(div, f32, a / b)
 BINARY(div, f64, a / b)
 UNARY(abs, f32, (vf32)(INT32_MAX &(vi32)a))
 UNARY(abs, f64, (vf64)(INT64_MAX &(vi64)a))
+BINARY(copysign, f32, (vf32)((INT32_MAX & (vi32)a) | (INT32_MIN & (vi32)b)))
+BINARY(copysign, f64, (vf64)((INT64_MAX & (vi64)a) | (INT64_MIN & (vi64)b)))
 WHERE(f16, i16)
 WHERE(bf16, i16)
 

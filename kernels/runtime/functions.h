@@ -1,4 +1,4 @@
-/* Rounding, roots and transcendental functions. The few that networks spend their time in are
+/* Rounding, roots and transcendental functions. Those that networks spend their time in are
  * inlined for float32, within 4 units in the last place; the rest are SLEEF's. The coefficients are
  * minimax fits to the relative error. */
 #ifndef PLAIT_RUNTIME_FUNCTIONS_H
@@ -23,39 +23,48 @@
     SLEEF_UNARY_F32(name, theirs, accuracy)                                                        \
     SLEEF_UNARY_F64(name, theirs, accuracy)
 
+#define SLEEF_BINARY(name, accuracy)                                                               \
+    vf32 SLEEF_F32(name, accuracy)(vf32, vf32);                                                    \
+    half_f64 SLEEF_F64(name, accuracy)(half_f64, half_f64);                                        \
+    BINARY(name, f32, SLEEF_F32(name, accuracy)(a, b))                                             \
+    INLINE vf64 name##_f64(vf64 a, vf64 b) {                                                       \
+        halves_f64 x = {a}, y = {b};                                                               \
+        for (int i = 0; i < 2; i++)                                                                \
+            x.half[i] = SLEEF_F64(name, accuracy)(x.half[i], y.half[i]);                           \
+        return x.whole;                                                                            \
+    }
+
 SLEEF_UNARY(floor, floor, )
 SLEEF_UNARY(ceil, ceil, )
 SLEEF_UNARY(trunc, trunc, )
 SLEEF_UNARY(round, rint, )
-SLEEF_UNARY_F64(expm1, expm1, _u10)
-SLEEF_UNARY(log, log, _u10)
+SLEEF_UNARY(exp2, exp2, _u10)
+SLEEF_UNARY(log2, log2, _u10)
+SLEEF_UNARY(log10, log10, _u10)
 SLEEF_UNARY(sin, sin, _u10)
 SLEEF_UNARY(cos, cos, _u10)
+SLEEF_UNARY(tan, tan, _u10)
+SLEEF_UNARY(asin, asin, _u10)
+SLEEF_UNARY(acos, acos, _u10)
+SLEEF_UNARY(atan, atan, _u10)
+SLEEF_UNARY(erfc, erfc, _u15)
 SLEEF_UNARY_F64(sqrt, sqrt, )
 SLEEF_UNARY_F64(exp, exp, _u10)
+SLEEF_UNARY_F64(expm1, expm1, _u10)
+SLEEF_UNARY_F64(log, log, _u10)
+SLEEF_UNARY_F64(log1p_within, log1p, _u10)
 SLEEF_UNARY_F64(tanh, tanh, _u10)
 SLEEF_UNARY_F64(erf, erf, _u10)
+SLEEF_BINARY(pow, _u10)
+SLEEF_BINARY(atan2, _u10)
+SLEEF_BINARY(hypot, _u05)
 
-vf32 SLEEF_F32(pow, _u10)(vf32, vf32);
-half_f64 SLEEF_F64(pow, _u10)(half_f64, half_f64);
-BINARY(pow, f32, SLEEF_F32(pow, _u10)(a, b))
-
-INLINE vf64 pow_f64(vf64 a, vf64 b) {
-    halves_f64 x = {a}, y = {b};
-    for (int i = 0; i < 2; i++)
-        x.half[i] = SLEEF_F64(pow, _u10)(x.half[i], y.half[i]);
-    return x.whole;
+/* SLEEF's overflows near the largest number, where the 1 no longer counts. */
+INLINE vf64 log1p_f64(vf64 a) {
+    vb8 large = lt_f64(splat_f64(0x1p100), a);
+    vf64 result = log1p_within_f64(where_f64(large, a * 0x1p-16, a));
+    return where_f64(large, result + 16 * 0.6931471805599453, result);
 }
-
-/* The logarithm of the rounded sum, and to first order what the rounding lost. */
-#define LOG1P(T)                                                                                   \
-    INLINE v##T log1p_##T(v##T a) {                                                                \
-        v##T sum = 1 + a, lost = (a - (sum - 1)) / sum;                                            \
-        v##T result = log_##T(sum) + where_##T(eq_##T(lost, lost), lost, (v##T){0});               \
-        return where_##T(eq_##T(sum, splat_##T(1)), a, result);                                    \
-    }
-LOG1P(f32)
-LOG1P(f64)
 
 /* SLEEF's remainder is undefined for a large quotient. */
 BY_LANE(rem_long, f32, __builtin_fmodf(x, y))
@@ -126,21 +135,44 @@ INLINE vf32 expm1_within(vf32 x) {
     return multiply_add(excess, scale, scale - 1);
 }
 
-INLINE vf32 with_sign_of(vf32 magnitude, vf32 x) {
-    return (vf32)(((vi32)magnitude & INT32_MAX) | ((vi32)x & INT32_MIN));
+INLINE vf32 expm1_f32(vf32 x) {
+    /* Half of it, since 2^power itself may overflow. */
+    vi32 power;
+    vf32 excess = split_exp(at_least(splat_f32(-20), at_most(splat_f32(89), x)), &power);
+    vf32 half = power_of_two(power - 1);
+    return where_f32(abs_f32(x) < 0x1p-25F, x, 2 * multiply_add(excess, half, half - 0.5F));
 }
 
-/* The result is -1 long before -30. The last steps up to overflow are taken as a product. */
-INLINE vf32 expm1_f32(vf32 x) {
-    vb8 is_large = x > 64;
-    vf32 result = expm1_within(
-        at_least(splat_f32(-30), at_most(splat_f32(70), where_f32(is_large, x - 32, x))));
-    return with_sign_of(where_f32(is_large, result * 7.89629602e13F, result), x);
+/* log x, with `correction` added before the last rounding. */
+INLINE vf32 corrected_log(vf32 x, vf32 correction) {
+    static const float series[] = {-0.076736415F, 0.127226728F,  -0.131275557F,
+                                   0.14204856F,   -0.166266456F, 0.200012345F,
+                                   -0.250007812F, 0.3333333F,    -0.499999976F};
+    vb8 is_subnormal = x < 0x1p-126F;
+    vi32 bits = (vi32)where_f32(is_subnormal, x * 0x1p23F, x);
+    /* x is 2^power (1 + f), with 1 + f between the square roots of 1/2 and 2. */
+    vi32 power = (bits - (vi32)splat_f32(0.70710678F)) >> 23;
+    vf32 f = (vf32)(bits - (vi32)((vu32)power << 23)) - 1;
+    vf32 small = f + multiply_add(f * f, polynomial(f, series, 9), correction);
+    vf32 result =
+        multiply_add(CONVERT(f32, power - (is_subnormal & 23)), splat_f32(0.693147181F), small);
+    result = where_f32(x < __builtin_inff(), result, x);
+    result = where_f32(x == 0, splat_f32(-__builtin_inff()), result);
+    return where_f32(x < 0, splat_f32(__builtin_nanf("")), result);
+}
+
+INLINE vf32 log_f32(vf32 x) {
+    return corrected_log(x, (vf32){0});
+}
+
+INLINE vf32 log1p_f32(vf32 x) {
+    vf32 sum = 1 + x;
+    return where_f32(sum == 1, x, corrected_log(sum, (x - (sum - 1)) / sum));
 }
 
 INLINE vf32 tanh_f32(vf32 x) {
     vf32 grown = expm1_within(2 * at_most(splat_f32(10), abs_f32(x)));
-    return with_sign_of(grown / (grown + 2), x);
+    return copysign_f32(grown / (grown + 2), x);
 }
 
 #if defined(__AVX512F__)
@@ -184,7 +216,7 @@ INLINE vf32 erf_f32(vf32 x) {
                                    -0.000205864576F, 0.0193218254F,   -0.10281445F,
                                    -0.636616491F,    -1.12837921F};
     vf32 magnitude = at_most(splat_f32(4), abs_f32(x));
-    return with_sign_of(expm1_within(magnitude * polynomial(magnitude, series, 8)), x);
+    return copysign_f32(expm1_within(magnitude * polynomial(magnitude, series, 8)), x);
 }
 
 #endif

@@ -24,6 +24,8 @@ _FURTHER = [
     aten.narrow_copy,
     aten.permute_copy,
     aten.rrelu_with_noise_backward,
+    aten.tril_indices,
+    aten.triu_indices,
     aten.unbind_copy,
     aten.upsample_bicubic2d,
     aten.upsample_bilinear2d,

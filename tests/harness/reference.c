@@ -45,11 +45,20 @@ double test_apply(plait_function function, double a, double b) {
         [PLAIT_FN_TRUNC] = trunc, [PLAIT_FN_ROUND] = rint,  [PLAIT_FN_SQRT] = sqrt,
         [PLAIT_FN_EXP] = exp,     [PLAIT_FN_TANH] = tanh,   [PLAIT_FN_ERF] = erf,
         [PLAIT_FN_EXPM1] = expm1, [PLAIT_FN_LOG] = log,     [PLAIT_FN_LOG1P] = log1p,
-        [PLAIT_FN_SIN] = sin,     [PLAIT_FN_COS] = cos};
-    if (unary[function] || function == PLAIT_FN_POW || function == PLAIT_FN_REM)
-        return unary[function]            ? unary[function](a)
-               : function == PLAIT_FN_POW ? pow(a, b)
-                                          : fmod(a, b);
+        [PLAIT_FN_SIN] = sin,     [PLAIT_FN_COS] = cos,     [PLAIT_FN_TAN] = tan,
+        [PLAIT_FN_ASIN] = asin,   [PLAIT_FN_ACOS] = acos,   [PLAIT_FN_ATAN] = atan,
+        [PLAIT_FN_LOG2] = log2,   [PLAIT_FN_LOG10] = log10, [PLAIT_FN_EXP2] = exp2,
+        [PLAIT_FN_ERFC] = erfc};
+    static double (*const binary[PLAIT_FN_COUNT])(double,
+                                                  double) = {[PLAIT_FN_REM] = fmod,
+                                                             [PLAIT_FN_POW] = pow,
+                                                             [PLAIT_FN_ATAN2] = atan2,
+                                                             [PLAIT_FN_HYPOT] = hypot,
+                                                             [PLAIT_FN_COPYSIGN] = copysign};
+    if (unary[function])
+        return unary[function](a);
+    if (binary[function])
+        return binary[function](a, b);
     double either = isnan(a) || isnan(b) ? NAN : 0;
     const double results[PLAIT_FN_COUNT] = {[PLAIT_FN_ADD] = a + b,
                                             [PLAIT_FN_SUB] = a - b,

@@ -138,7 +138,7 @@ static void float_functions_are_within_4_ulp_everywhere(void **state) {
         test_case c = start(state);
         c.isa = isa;
         plait_value x = INPUT(&c, 40001), other = plait_build_real(c.graph, PLAIT_F32, 1.5);
-        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FN_COUNT; f++)
+        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FIRST_SPECIAL_FUNCTION; f++)
             test_output(&c, plait_functions[f].operands == 1 ? plait_build_unary(c.graph, f, x)
                                                              : test_binary(&c, f, x, other));
         test_array values = test_array_make(c.arena, &x->shape, c.symbols);
@@ -149,7 +149,7 @@ static void float_functions_are_within_4_ulp_everywhere(void **state) {
         }
         const char *failed;
         const test_array *found = run(&c, &values, &failed);
-        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FN_COUNT; f++)
+        for (plait_function f = PLAIT_FN_FLOOR; f < PLAIT_FIRST_SPECIAL_FUNCTION; f++)
             for (int32_t i = 0; i < values.count; i++)
                 assert_within_4_ulp(f, values.at[i], found[f - PLAIT_FN_FLOOR].at[i]);
     }

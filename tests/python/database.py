@@ -70,14 +70,18 @@ def assert_same_layouts(actual, expected):
 
 
 def _is_as_exact(got, wanted, exact, rtol, atol):
-    """Whether each element that differs from eager's is within tolerance of the float64 result,
-    or at least as near to it as eager's."""
+    """Whether it is within tolerance of the float64 result, or misses that by less than eager."""
     if not got.is_floating_point() or got.layout != torch.strided or exact.shape != got.shape:
         return False
-    good = torch.isclose(got, wanted, rtol, atol, equal_nan=True)
-    good |= torch.isclose(got, exact.to(got.dtype), rtol, atol, equal_nan=True)
-    good |= (got.double() - exact).abs() <= (wanted.double() - exact).abs()
-    return bool(good.all())
+
+    def worst_miss(values):
+        is_close = torch.isclose(values, exact.to(values.dtype), rtol, atol, equal_nan=True)
+        is_judged = ~is_close & (wanted.isfinite() | differs)
+        in_tolerances = (values.double() - exact).abs() / (atol + rtol * exact.abs())
+        return in_tolerances.nan_to_num(torch.inf, torch.inf).where(is_judged, 0).max()
+
+    differs = ~torch.isclose(got, wanted, rtol, atol, equal_nan=True)
+    return bool(worst_miss(got) < torch.inf and worst_miss(got) <= worst_miss(wanted))
 
 
 def assert_same_values(entry, actual, expected, reference):
@@ -101,13 +105,18 @@ class Work:
     fallbacks: Counter = field(default_factory=Counter)
 
 
+def _runs_by_pytorch():
+    stats = plait.stats()
+    return Counter(stats["fallback_ops"]) + Counter(stats["break_ops"])
+
+
 @contextmanager
 def watch():
     """Yields a Work, which is filled in when the block ends."""
-    work, kernels, fallbacks = Work(), kernels_run(), Counter(plait.stats()["fallback_ops"])
+    work, kernels, fallbacks = Work(), kernels_run(), _runs_by_pytorch()
     yield work
     work.kernels = kernels_run() - kernels
-    work.fallbacks = Counter(plait.stats()["fallback_ops"]) - fallbacks
+    work.fallbacks = _runs_by_pytorch() - fallbacks
 
 
 def isolated(function, items, jobs):

@@ -16,7 +16,6 @@ import coverage_page
 import database
 import numpy
 import torch
-from torch._dynamo.exc import TorchDynamoException
 from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
@@ -128,15 +127,26 @@ def run_graph(cases, outcome, is_whole):
             outcome.faults.append(f"{case.title}: {error}")
 
 
+def can_be_captured(case):
+    """Whether PyTorch can make one graph of it, with Plait left out."""
+    torch._dynamo.reset()
+    captured = torch.compile(call_each, backend="aot_eager", fullgraph=True, dynamic=False)
+    try:
+        captured(case.entry.op, [database.copy_of(case.arguments)])
+    except Exception:
+        return False
+    return True
+
+
 def run_cases(cases, outcome, is_whole=True):
-    """Together in one graph; if that fails, one by one; and then with graph breaks."""
+    """Together in one graph; if that fails, one by one; and with graph breaks if one must."""
     try:
         run_graph(cases, outcome, is_whole)
     except Exception as error:
         if len(cases) > 1:
             for case in cases:
                 run_cases([case], outcome)
-        elif is_whole and isinstance(error, TorchDynamoException):
+        elif is_whole and not can_be_captured(cases[0]):
             run_cases(cases, outcome, is_whole=False)
         else:
             outcome.faults.append(f"{cases[0].title}: {type(error).__name__}: {error}")

@@ -90,6 +90,9 @@ def views(x, y):
         "repeat": x.repeat(2, 1, 3),
         "roll": x.roll(2, 1),
         "triangle": x.tril(1),
+        "diagonals": torch.cat([x.diagonal(2), x.diagonal(1, 1, 0), x.diagonal(1000)]),
+        "step from a size": x[:, 1 :: x.shape[1] // 5],
+        "windows apart by a size": x.unfold(1, 3, x.shape[1] // 5),
     }
     return {name: view + y[0, 0] for name, view in picked.items()}
 
@@ -98,6 +101,7 @@ def joins(x, y):
     run, strided, row, masked = x.clone(), x.clone(), x.clone(), x.clone()
     run[:, 2:5] = y[:, :3]
     strided[:, 1:10:4] = y[:, :3]
+    strided[:, 2 :: x.shape[1] // 5] = 7.0
     row[-2] = y[0]
     masked[y > 0] = 3.0
     return {
@@ -106,6 +110,7 @@ def joins(x, y):
         "pad": (F.pad(x, (1, 2, 0, 3), value=0.5), F.pad(x, (-2, 3, 1, -1))),
         "mirror": (F.pad(x, (2, 1), "reflect"), F.pad(x, (2, 1), "replicate")),
         "assigned": (run, strided, row, masked),
+        "diagonal_scatter": torch.diagonal_scatter(x, y[:, 0], -3, 1, 0),
         "select_scatter": torch.select_scatter(x, y[:, 0], 1, 2),
     }
 
@@ -132,6 +137,7 @@ def reductions(x, y):
         "places": (x.argmax(), x.argmax(1), x.argmin(0, keepdim=True), x.round().argmax(1)),
         "running": (x.cumsum(1), x.cumprod(0)),
         "norm": (y.norm(dim=1), y.logsumexp(1)),
+        "distances": (torch.cdist(x, y, 1), F.pdist(x.t().contiguous())),
     }
 
 
