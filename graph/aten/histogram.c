@@ -8,8 +8,9 @@ static plait_value find_points(aten_lowering *l) {
     plait_value x = aten_widen(l, aten_tensor(l, "self"));
     plait_shape shape = aten_shape(l, x);
     int32_t end = shape.dims - (l->variant && shape.dims > 0);
-    plait_shape matrix = {2, {aten_reduced_count(l, x, aten_span(0, end)),
-                              end < shape.dims ? shape.at[end] : aten_const(l, 1)}};
+    plait_shape matrix = {2,
+                          {aten_reduced_count(l, x, aten_span(0, end)),
+                           end < shape.dims ? shape.at[end] : aten_const(l, 1)}};
     return plait_build_reshape(l->graph, x, &matrix);
 }
 
@@ -47,7 +48,8 @@ static plait_value even_edges(aten_lowering *l, int32_t axis, plait_size bins) {
     plait_value step = aten_binary(l, PLAIT_FN_DIV, width, aten_size(l, width, bins));
     plait_value up = plait_build_iota(l->graph, plait_size_affine(l->sizes, bins, 1, 1));
     plait_value down = aten_binary(l, PLAIT_FN_SUB, up, aten_size(l, up, bins));
-    plait_value is_low = aten_with_number(l, PLAIT_FN_LT, aten_binary(l, PLAIT_FN_ADD, up, down), 0);
+    plait_value is_low =
+        aten_with_number(l, PLAIT_FN_LT, aten_binary(l, PLAIT_FN_ADD, up, down), 0);
     /* In float64, which rounds as PyTorch's fused multiply-add does. */
     plait_value offset = aten_binary(l, PLAIT_FN_MUL, aten_cast(l, step, PLAIT_F64),
                                      aten_cast(l, aten_where(l, is_low, up, down), PLAIT_F64));
@@ -88,7 +90,8 @@ static plait_value histogram(aten_lowering *l) {
     plait_value weights = aten_given(l, "weight")
                               ? aten_as_vector(l, aten_operand(l, "weight", l->dtype))
                               : aten_number(l, find_points(l), 1);
-    aten_places places = {.shape = {1, {aten_shape(l, find_points(l)).at[0]}}, .count = l->shape.dims};
+    aten_places places = {.shape = {1, {aten_shape(l, find_points(l)).at[0]}},
+                          .count = l->shape.dims};
     plait_value volumes = aten_number(l, weights, 1);
     for (int32_t axis = 0; axis < l->shape.dims; axis++) {
         plait_value edges = l->results[1] = find_edges(l, axis);
@@ -139,7 +142,8 @@ static plait_value segment_means(aten_lowering *l, plait_value sums, plait_value
 static plait_value segment_reduce(aten_lowering *l) {
     bool is_max = aten_is_text(l, "reduce", "max") || aten_is_text(l, "reduce", "amax");
     bool is_min = aten_is_text(l, "reduce", "min") || aten_is_text(l, "reduce", "amin");
-    bool is_product = aten_is_text(l, "reduce", "prod"), is_mean = aten_is_text(l, "reduce", "mean");
+    bool is_product = aten_is_text(l, "reduce", "prod"),
+         is_mean = aten_is_text(l, "reduce", "mean");
     if (!is_max && !is_min && !is_product && !is_mean && !aten_is_text(l, "reduce", "sum"))
         return aten_refuse(l, "the reduction is not a known one");
     plait_value data = aten_operand(l, "data", l->dtype);
@@ -149,15 +153,21 @@ static plait_value segment_reduce(aten_lowering *l) {
     plait_value offsets = find_offsets(l, axis, shape.at[axis]);
     if (aten_shape(l, offsets).dims != outer.dims)
         return aten_refuse(l, "the axis is not the last dimension of the lengths");
-    plait_value each = plait_build_broadcast(l->graph, plait_build_iota(l->graph, shape.at[axis]), &outer);
+    plait_value each =
+        plait_build_broadcast(l->graph, plait_build_iota(l->graph, shape.at[axis]), &outer);
     plait_value segment = aten_with_number(l, PLAIT_FN_SUB, aten_bisect(l, offsets, each, true), 1);
     segment = plait_build_broadcast(l->graph, aten_place(l, segment, 0, shape.dims), &shape);
-    plait_value initial = aten_given(l, "initial")
-                              ? aten_rounded_operand(l, "initial", l->dtype)
-                              : aten_number(l, data, is_max ? -INFINITY : is_min ? INFINITY : (double)is_product);
+    plait_value initial = aten_given(l, "initial") ? aten_rounded_operand(l, "initial", l->dtype)
+                                                   : aten_number(l, data,
+                                                                 is_max   ? -INFINITY
+                                                                 : is_min ? INFINITY
+                                                                          : (double)is_product);
     initial = plait_build_broadcast(l->graph, initial, &l->shape);
     aten_places places = aten_places_of_elements(l, initial, axis, segment, 0);
-    plait_function function = is_max ? PLAIT_FN_MAX : is_min ? PLAIT_FN_MIN : is_product ? PLAIT_FN_MUL : PLAIT_FN_ADD;
+    plait_function function = is_max       ? PLAIT_FN_MAX
+                              : is_min     ? PLAIT_FN_MIN
+                              : is_product ? PLAIT_FN_MUL
+                                           : PLAIT_FN_ADD;
     plait_value folded = aten_places_write(l, &places, function, initial, data);
     return is_mean ? segment_means(l, folded, offsets, axis) : folded;
 }

@@ -141,7 +141,8 @@ plait_value aten_mean(aten_lowering *l, plait_value x, uint32_t reduced);
 plait_value aten_norm(aten_lowering *l, plait_value x, double order, uint32_t reduced);
 plait_size aten_reduced_count(aten_lowering *l, plait_value x, uint32_t reduced);
 
-/* For each element of x, how many in the matching row of `sorted` are below it or, if `right`, not above. */
+/* For each element of x, how many in the matching row of `sorted` are below it or, if `right`, not
+ * above. */
 plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x, bool right);
 
 /* The part of a dimension that a slice covers, from the node's arguments `start` and `step`. */

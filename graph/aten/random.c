@@ -268,8 +268,8 @@ static plait_value draw_with_replacement(aten_lowering *l, plait_value weights, 
     plait_value sums =
         plait_build_scan(l->graph, PLAIT_FN_ADD, aten_cast(l, weights, PLAIT_F64), last);
     plait_value total = aten_reduce(l, PLAIT_FN_MAX, sums, 1U << last);
-    return aten_bisect(l, sums,
-                       aten_binary(l, PLAIT_FN_MUL, open_unit(l, &l->shape, PLAIT_F64), total));
+    return aten_bisect(
+        l, sums, aten_binary(l, PLAIT_FN_MUL, open_unit(l, &l->shape, PLAIT_F64), total), false);
 }
 
 static plait_value multinomial(aten_lowering *l) {

@@ -144,7 +144,8 @@ plait_value aten_bisect(aten_lowering *l, plait_value sorted, plait_value x, boo
     if (!sorted || !x)
         return NULL;
     int32_t last = sorted->shape.dims - 1;
-    return bisect(l, &(rows){.x = sorted, .last = last, .length = sorted->shape.at[last]}, x, right);
+    return bisect(l, &(rows){.x = sorted, .last = last, .length = sorted->shape.at[last]}, x,
+                  right);
 }
 
 static plait_value search(aten_lowering *l) {
@@ -172,8 +173,8 @@ static plait_value search(aten_lowering *l) {
     each.at[r.last] = aten_const(l, 1);
     each.at[each.dims++] = r.length;
     int32_t dims = x->shape.dims;
-    plait_value passed =
-        is_passed(l, plait_build_reshape(l->graph, r.x, &each), aten_place(l, x, 0, dims + 1), right);
+    plait_value passed = is_passed(l, plait_build_reshape(l->graph, r.x, &each),
+                                   aten_place(l, x, 0, dims + 1), right);
     passed = aten_reduce(l, PLAIT_FN_ADD, aten_cast(l, passed, PLAIT_I32), 1U << dims);
     return aten_cast(l, aten_as_result(l, passed, 0), l->dtype);
 }

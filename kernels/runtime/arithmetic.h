@@ -113,8 +113,8 @@ INLINE u64 common_divisor(i64 x, i64 y) {
     NUMBER_FUNCTIONS(T, T, COMPARISON)                                                             \
     BIT_FUNCTIONS(T)                                                                               \
     UNARY(abs, T, where_##T(lt_##T(a, (v##T){0}), -a, a))                                          \
-    BY_LANE(pow, T, integer_power(x, y)) \
-    BY_LANE(gcd, T, common_divisor(x, y)) \
+    BY_LANE(pow, T, integer_power(x, y))                                                           \
+    BY_LANE(gcd, T, common_divisor(x, y))                                                          \
     INLINE vb8 can_shift_##T(v##T count) {                                                         \
         return eq_##T(count & (T) - (8 * sizeof(T)), (v##T){0});                                   \
     }                                                                                              \

@@ -18,7 +18,7 @@
 
 /* `where`, which computes only the sides that some lane takes. */
 #define CHOOSE(condition, yes, no)                                                                 \
-    where_f64(condition, lane_bits(condition) ? (yes) : (vf64){0},                                  \
+    where_f64(condition, lane_bits(condition) ? (yes) : (vf64){0},                                 \
               lane_bits(~(condition)) ? (no) : (vf64){0})
 
 INLINE vb8 below(vf64 x, double limit) {
