@@ -205,7 +205,7 @@ INLINE vf32 erf_f32(vf32 x) {
          sum = pick_lanes(series[0], (vi32)point);
     UNROLL for (int i = 1; i < 6; i++) sum =
         multiply_add(sum, offset, pick_lanes(series[i], (vi32)point));
-    return with_sign_of(sum, x);
+    return copysign_f32(sum, x);
 }
 
 #else
