@@ -57,7 +57,13 @@ static void describe_matmul(plait_emitter *e, plait_scope *scope) {
         set_batch(e, scope, d, node->shape.at[d], a->strides[d], b->strides[d]);
     if (node->attrs.panel) {
         e->task.driver = PLAIT_DRIVER_PRODUCT;
-        need_scratch(e, PLAIT_BLOCK_ROWS * node->attrs.panel, depth, plait_size_const(e->sizes, 1));
+        int64_t floats = PLAIT_BLOCK_ROWS * node->attrs.panel;
+        if (node->attrs.integer != PLAIT_PACKED) {
+            plait_scope_line(scope, "    .packing = %" PRId64 ",", node->attrs.integer);
+            set(e, scope, "b_stride", b->strides[batch_dims]);
+            floats += cache_bytes(e) / 8 / (int64_t)sizeof(float);
+        }
+        need_scratch(e, floats, depth, plait_size_const(e->sizes, 1));
     } else {
         e->task.driver = PLAIT_DRIVER_BLAS;
         e->task.scratch_bytes =

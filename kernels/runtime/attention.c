@@ -1,20 +1,24 @@
 /* Attention, a tile of queries at a time, with a running softmax: the scores never leave the cache.
+ * The queries of all the heads that share a key head are rows of one matrix.
  *
  * Scratch: a tile's scores and its sums of values, then one head's keys and values in panels. */
 #include "functions.h"
+#include "pack.h"
 #include "share.h"
-#include "tile.h"
 
 typedef struct head {
     const plait_attention *problem;
+    const float *k, *v;
     float *scores, *sums, *keys, *values;
+    bool packs_keys, packs_values; /* or else they are read where they are */
     i64 sums_stride;
 } head;
 
 /* A tile of queries, and what the softmax of each has seen so far. */
 typedef struct queries {
-    i64 first, rows;
-    const float *mask; /* of the first, or NULL */
+    i64 rows;
+    const float *q[TILE_ROWS], *mask[TILE_ROWS];
+    i64 sees[TILE_ROWS], all_see, some_see; /* how many keys, the mask aside */
     vf32 highest[TILE_ROWS], total[TILE_ROWS];
 } queries;
 
@@ -26,43 +30,26 @@ INLINE const float *head_data(const plait_heads *heads, i64 batch, i64 number) {
     return heads->data + batch * heads->batch_stride + number * heads->head_stride;
 }
 
-/* [panel of keys][width][key] */
-static void pack_keys(const head *work, const float *from) {
+static void take_head(head *work, i64 batch, i64 number) {
     const plait_attention *problem = work->problem;
-    i64 width = problem->key_width, stride = problem->k.row_stride;
-    for (i64 key = 0; key < problem->keys; key += LANES) {
-        float *to = work->keys + key / PANEL * PANEL * width + key % PANEL;
-        i64 last = problem->keys - 1 - key;
-        for (i64 e = 0; e < width; e += LANES) {
-            i64 count = min(LANES, width - e);
-            vf32 square[LANES];
-            UNROLL for (i64 i = 0; i < LANES; i++) square[i] =
-                load_lanes_f32(from + (key + min(i, last)) * stride + e, 0, count);
-            transpose(square);
-            UNROLL for (i64 i = 0; i < LANES; i++) if (i < count)
-                store_f32(to + (e + i) * PANEL, square[i], LANES);
-        }
-    }
-}
-
-/* [panel of the width][key][width] */
-static void pack_values(const head *work, const float *from) {
-    const plait_attention *problem = work->problem;
-    for (i64 key = 0; key < problem->keys; key++, from += problem->v.row_stride)
-        for (uint64_t f = 0; f < (uint64_t)problem->value_width; f += LANES)
-            store_f32(work->values + (f / PANEL * problem->keys + key) * PANEL + f % PANEL,
-                      load_lanes_f32(from + f, 0, min(LANES, problem->value_width - (i64)f)),
-                      LANES);
+    const i64 keys = problem->keys, key_stride = problem->k.row_stride;
+    work->k = head_data(&problem->k, batch, number);
+    work->v = head_data(&problem->v, batch, number);
+    for (i64 key = 0; work->packs_keys && key < keys; key += PANEL)
+        pack_columns(work->keys + key * problem->key_width, work->k + key * key_stride, key_stride,
+                     problem->key_width, min(PANEL, keys - key));
+    for (i64 f = 0; work->packs_values && f < problem->value_width; f += PANEL)
+        pack_rows(work->values + f * keys, work->v + f, problem->v.row_stride, keys,
+                  min(PANEL, problem->value_width - f));
 }
 
 /* How many keys there are up to the last that any of the queries may see. */
-INLINE i64 count_seen_keys(const plait_attention *problem, const queries *tile) {
-    i64 keys = problem->causal ? min(problem->keys, tile->first + tile->rows) : problem->keys;
-    for (; tile->mask && keys >= LANES; keys -= LANES) {
+INLINE i64 count_seen_keys(const queries *tile) {
+    i64 keys = tile->some_see;
+    for (; tile->mask[0] && keys >= LANES; keys -= LANES) {
         vb8 seen = {0};
         EACH_ROW (tile)
-            seen |=
-                load_f32(tile->mask + row * problem->mask.row_stride + keys - LANES) != NO_SCORE;
+            seen |= load_f32(tile->mask[row] + keys - LANES) != NO_SCORE;
         FOLD_LANES(or_b8, seen);
         if (seen[0])
             break;
@@ -82,20 +69,20 @@ INLINE vf32 weight_of(vf32 x) {
 INLINE void finish_scores(const head *work, const queries *tile, i64 first_key, i64 count,
                           vf32 *highest) {
     const plait_attention *problem = work->problem;
-    const float scale = problem->scale, *mask = tile->mask;
-    const i64 mask_stride = problem->mask.row_stride;
-    const i64 first_sees = problem->causal ? tile->first + 1 - first_key : count;
+    const float scale = problem->scale;
+    const bool has_mask = problem->mask.data;
+    const i64 all_see = min(count, tile->all_see - first_key);
     float *const scores = work->scores;
     for (i64 key = 0; key < count; key += LANES) {
-        bool is_ragged = key + LANES > min(count, first_sees);
+        bool is_ragged = key + LANES > all_see;
         EACH_ROW (tile) {
             vf32 score = load_f32(scores + row * PLAIT_KEY_BLOCK + key) * scale;
-            if (mask)
-                score += load_lanes_f32(mask + row * mask_stride + first_key + key, 0,
-                                        min(LANES, count - key));
+            if (has_mask)
+                score +=
+                    load_lanes_f32(tile->mask[row] + first_key + key, 0, min(LANES, count - key));
             if (is_ragged)
-                score = where_f32(lanes_between(0, min(count, first_sees + row) - key), score,
-                                  NO_SCORE);
+                score = where_f32(lanes_between(0, min(count, tile->sees[row] - first_key) - key),
+                                  score, NO_SCORE);
             store_f32(scores + row * PLAIT_KEY_BLOCK + key, score, LANES);
             /* This passes a NaN by, but its weight is NaN all the same. */
             highest[row] = at_least(score, highest[row]);
@@ -147,72 +134,139 @@ INLINE void multiply_panels(tile_job *job, i64 rows, i64 columns, i64 panel_stri
         multiply_tile(job, rows, min(columns, PANEL));
 }
 
-static void attend(const head *work, const float *q, const float *mask, i64 first, i64 rows) {
-    const plait_attention *problem = work->problem;
-    queries tile;
-    tile.first = first;
-    tile.rows = rows;
-    tile.mask = mask ? mask + first * problem->mask.row_stride : 0;
-    const float *query_rows[TILE_ROWS], *weight_rows[TILE_ROWS];
-    EACH_ROW (&tile) {
-        query_rows[row] = q + (first + row) * problem->q.row_stride;
-        weight_rows[row] = work->scores + row * PLAIT_KEY_BLOCK;
+#define ODD_LANE(lane) (EVEN_LANE(lane) + 1)
+
+/* One query against a vector's worth of keys as they lie. Key `last` stands in for later ones. */
+INLINE vf32 dot_keys(const plait_attention *problem, const float *q, const float *k, i64 last) {
+    const i64 width = problem->key_width, stride = problem->k.row_stride;
+    vf32 sums[LANES];
+    UNROLL for (i64 i = 0; i < LANES; i++) sums[i] = (vf32){0};
+    for (i64 e = 0; e < width; e += LANES) {
+        const vf32 part = load_up_to(q + e, width - e);
+        const float *key = k + e;
+        UNROLL for (i64 i = 0; i < LANES; i++) {
+            sums[i] = multiply_add(part, load_up_to(key, width - e), sums[i]);
+            key += i < last ? stride : 0;
+        }
     }
-    i64 keys = count_seen_keys(problem, &tile), key = 0;
+    UNROLL for (i64 count = LANES / 2; count > 0; count /= 2) UNROLL for (i64 i = 0; i < count; i++)
+        sums[i] = SHUFFLE(sums[2 * i], sums[2 * i + 1], EVEN_LANE) +
+                  SHUFFLE(sums[2 * i], sums[2 * i + 1], ODD_LANE);
+    return sums[0];
+}
+
+static void score_keys(const head *work, const queries *tile, i64 first, i64 count) {
+    const plait_attention *problem = work->problem;
+    if (work->packs_keys) {
+        tile_job job = {.rows = tile->q,
+                        .count = problem->key_width,
+                        .b = work->keys + first * problem->key_width,
+                        .b_stride = PANEL,
+                        .sums = work->scores,
+                        .sums_stride = PLAIT_KEY_BLOCK};
+        multiply_panels(&job, tile->rows, count, problem->key_width * PANEL);
+        return;
+    }
+    for (i64 key = 0; key < count; key += LANES) {
+        const float *k = work->k + (first + key) * problem->k.row_stride;
+        for (i64 row = 0; row < tile->rows; row++)
+            store_f32(work->scores + row * PLAIT_KEY_BLOCK + key,
+                      dot_keys(problem, tile->q[row], k, count - 1 - key), LANES);
+    }
+}
+
+static void add_values(const head *work, const queries *tile, i64 first, i64 count) {
+    const plait_attention *problem = work->problem;
+    const float *weights[TILE_ROWS];
+    EACH_ROW (tile)
+        weights[row] = work->scores + row * PLAIT_KEY_BLOCK;
+    tile_job job = {.rows = weights,
+                    .count = count,
+                    .b_stride = work->packs_values ? PANEL : problem->v.row_stride,
+                    .sums = work->sums,
+                    .sums_stride = work->sums_stride,
+                    .accumulate = first > 0};
+    job.b = (work->packs_values ? work->values : work->v) + first * job.b_stride;
+    multiply_panels(&job, tile->rows, problem->value_width,
+                    work->packs_values ? problem->keys * PANEL : PANEL);
+}
+
+static void attend(const head *work, queries *tile) {
+    i64 keys = count_seen_keys(tile), key = 0;
     do {
         i64 count = min(PLAIT_KEY_BLOCK, keys - key);
-        tile_job score = {.rows = query_rows,
-                          .count = problem->key_width,
-                          .b = work->keys + key * problem->key_width,
-                          .sums = work->scores,
-                          .sums_stride = PLAIT_KEY_BLOCK};
-        multiply_panels(&score, rows, count, problem->key_width * PANEL);
-        weigh(work, &tile, key, count);
-        tile_job sum = {.rows = weight_rows,
-                        .count = count,
-                        .b = work->values + key * PANEL,
-                        .sums = work->sums,
-                        .sums_stride = work->sums_stride,
-                        .accumulate = key > 0};
-        multiply_panels(&sum, rows, problem->value_width, problem->keys * PANEL);
+        score_keys(work, tile, key, count);
+        weigh(work, tile, key, count);
+        add_values(work, tile, key, count);
         key += count;
     } while (key < keys);
 
-    EACH_ROW (&tile) {
-        vf32 total = tile.total[row];
+    EACH_ROW (tile) {
+        vf32 total = tile->total[row];
         FOLD_LANES(add_f32, total);
         scale_sums(work, row, where_f32(total == 0, total, 1 / total));
+    }
+}
+
+/* The rows from `query` of head `number` on, which may run into the next heads. */
+static void take_queries(const plait_attention *problem, queries *tile, i64 batch, i64 number,
+                         i64 query) {
+    tile->all_see = problem->keys;
+    tile->some_see = 0;
+    for (i64 row = 0; row < tile->rows; row++) {
+        tile->q[row] = head_data(&problem->q, batch, number) + query * problem->q.row_stride;
+        tile->mask[row] = problem->mask.data ? head_data(&problem->mask, batch, number) +
+                                                   query * problem->mask.row_stride
+                                             : 0;
+        tile->sees[row] = problem->causal ? min(problem->keys, query + 1) : problem->keys;
+        tile->all_see = min(tile->all_see, tile->sees[row]);
+        tile->some_see = max(tile->some_see, tile->sees[row]);
+        query = query + 1 < problem->queries ? query + 1 : 0;
+        number += query == 0;
+    }
+}
+
+/* Rows that share a key head. They count the queries of all heads and batches. */
+static void attend_rows(const plait_call *call, head *work, range rows) {
+    const plait_attention *problem = work->problem;
+    plait_tile done = {.stride = work->sums_stride, .columns = problem->value_width};
+    done.batch = rows.begin / problem->queries;
+    done.row = rows.begin % problem->queries;
+    const i64 batch = done.batch / problem->heads;
+    take_head(work, batch, done.batch % problem->heads / (problem->heads / problem->key_heads));
+    queries tile;
+    for (i64 at = rows.begin; at < rows.end; at += tile.rows) {
+        tile.rows = next_tile_rows(rows.end - at);
+        take_queries(problem, &tile, batch, done.batch - batch * problem->heads, done.row);
+        attend(work, &tile);
+        for (i64 row = 0; row < tile.rows; row += done.rows) {
+            done.data = work->sums + row * work->sums_stride;
+            done.rows = min(tile.rows - row, problem->queries - done.row);
+            problem->finish(call, &done);
+            done.row = done.row + done.rows < problem->queries ? done.row + done.rows : 0;
+            done.batch += done.row == 0;
+        }
     }
 }
 
 EXPORT plait_driver plait_drive_attention;
 void plait_drive_attention(const plait_call *call, const void *described) {
     const plait_attention *problem = described;
-    head work = {.problem = problem, .scores = call->scratch};
-    work.sums_stride = ceil_div(problem->value_width, PANEL) * PANEL;
-    work.sums = work.scores + (i64)TILE_ROWS * PLAIT_KEY_BLOCK;
-    work.keys = work.sums + TILE_ROWS * work.sums_stride;
-    work.values = work.keys + ceil_div(problem->keys, PANEL) * PANEL * problem->key_width;
-
-    plait_tile done = {.data = work.sums, .stride = work.sums_stride};
-    done.columns = problem->value_width;
     range mine =
         deal(problem->batches * problem->heads * problem->queries, 1, call->thread, call->threads);
-    for (i64 at = mine.begin, packed = -1; at < mine.end;) {
-        done.batch = at / problem->queries;
-        i64 batch = done.batch / problem->heads, number = done.batch % problem->heads;
-        i64 key_head = number / (problem->heads / problem->key_heads);
-        if (packed != batch * problem->key_heads + key_head) {
-            packed = batch * problem->key_heads + key_head;
-            pack_keys(&work, head_data(&problem->k, batch, key_head));
-            pack_values(&work, head_data(&problem->v, batch, key_head));
-        }
-        const float *mask = problem->mask.data ? head_data(&problem->mask, batch, number) : 0;
-        i64 end = min(mine.end, (done.batch + 1) * problem->queries);
-        for (done.row = at % problem->queries; at < end; at += done.rows, done.row += done.rows) {
-            done.rows = next_tile_rows(end - at);
-            attend(&work, head_data(&problem->q, batch, number), mask, done.row, done.rows);
-            problem->finish(call, &done);
-        }
+    if (mine.begin == mine.end)
+        return;
+    const i64 sharing = problem->heads / problem->key_heads * problem->queries;
+    head work = {.problem = problem, .scores = call->scratch};
+    /* Packing pays only if several tiles of rows use it. */
+    work.packs_keys = sharing > (i64)2 * TILE_ROWS;
+    work.packs_values = work.packs_keys || problem->value_width % LANES != 0;
+    work.sums_stride = round_up(problem->value_width, PANEL);
+    work.sums = work.scores + (i64)TILE_ROWS * PLAIT_KEY_BLOCK;
+    work.keys = work.sums + TILE_ROWS * work.sums_stride;
+    work.values = work.keys + round_up(problem->keys, PANEL) * problem->key_width;
+    for (i64 at = mine.begin, end; at < mine.end; at = end) {
+        end = min(mine.end, (at / sharing + 1) * sharing);
+        attend_rows(call, &work, (range){at, end});
     }
 }

@@ -1,8 +1,8 @@
 /* The loop nest of float32 matmul and convolution.
  *
- * Scratch: a block's sums, then the windows. */
+ * Scratch: a block's sums, a slice of a panel unless `b` is packed, then the windows. */
+#include "pack.h"
 #include "share.h"
-#include "tile.h"
 #include "windows.h"
 
 typedef struct block {
@@ -10,17 +10,38 @@ typedef struct block {
     const plait_product *product;
     windows windows;
     i64 slice; /* how many k are multiplied at a time */
-    float *sums;
+    float *sums, *packed;
+    const float *b; /* of the batch */
     i64 batch, row, rows;
 } block;
 
-/* One panel of `b` against every row of the block. `next` is the panel that follows. */
-static void multiply_panel(const block *work, const float *panel, const float *next, i64 column) {
+/* Points the job at its slice of an operand that is not packed, or at a packed copy. */
+static void take_slice(const block *work, tile_job *job, i64 k, const plait_tile *tile) {
+    const i64 stride = work->product->b_stride;
+    job->b = work->packed;
+    job->b_stride = PANEL;
+    if (work->product->packing == PLAIT_BY_COLUMNS) {
+        pack_columns(work->packed, work->b + tile->column * stride + k, stride, job->count,
+                     tile->columns);
+    } else if (tile->columns % LANES != 0 || (work->rows > TILE_ROWS && stride > PANEL)) {
+        pack_rows(work->packed, work->b + k * stride + tile->column, stride, job->count,
+                  tile->columns);
+    } else {
+        job->b = work->b + k * stride + tile->column;
+        job->b_stride = stride;
+    }
+    job->ahead = (const char *)job->b;
+    job->ahead_step = 0;
+}
+
+/* One panel of `b` against every row of the block. `next` is the column that follows. */
+static void multiply_panel(const block *work, i64 column, i64 next) {
     const plait_product *product = work->product;
     i64 total = work->windows.taps * product->depth, tile_count = ceil_div(work->rows, TILE_ROWS);
     plait_tile done = {.stride = PANEL, .batch = work->batch, .column = column};
     done.columns = min(PANEL, product->columns - column);
-    tile_job job = {.tap_stride = PLAIT_TABLE_ROWS, .depth = product->depth, .sums_stride = PANEL};
+    tile_job job = {.tap_stride = PLAIT_TABLE_ROWS, .depth = product->depth};
+    job.b_stride = job.sums_stride = PANEL;
     /* The tiles fetch the next slice between them, and skip lines if they are too few. */
     job.ahead_step = ceil_div(PANEL * sizeof(float), tile_count);
 
@@ -30,9 +51,14 @@ static void multiply_panel(const block *work, const float *panel, const float *n
         job.first = k - tap * product->depth;
         job.count = min(work->slice, total - k);
         job.accumulate = k > 0;
-        job.b = panel + k * PANEL;
+        if (product->packing == PLAIT_PACKED) {
+            job.b = work->b + column * total + k * PANEL;
+            job.ahead = (const char *)(k + job.count < total ? job.b + job.count * PANEL
+                                                             : work->b + next * total);
+        } else {
+            take_slice(work, &job, k, &done);
+        }
         k += job.count;
-        job.ahead = (const char *)(k < total ? panel + k * PANEL : next);
         for (i64 row = 0; row < work->rows; row += done.rows) {
             done.rows = next_tile_rows(work->rows - row);
             job.rows = work->windows.table + tap * PLAIT_TABLE_ROWS + row;
@@ -53,27 +79,27 @@ void plait_drive_product(const plait_call *call, const void *problem) {
     if (mine.rows.begin == mine.rows.end)
         return;
     block work = {.call = call, .product = product, .sums = call->scratch};
-    work.windows = make_windows(product, work.sums + (i64)PLAIT_BLOCK_ROWS * PANEL, product->depth);
-
+    work.packed = work.sums + (i64)PLAIT_BLOCK_ROWS * PANEL;
     /* A slice of a panel and the one being fetched take a quarter of the cache. */
-    i64 total = work.windows.taps * product->depth, panel_elements = total * PANEL;
-    i64 longest = max(64, product->cache_bytes / 8 / (i64)(PANEL * sizeof(float)));
+    const i64 longest = product->cache_bytes / 8 / (i64)(PANEL * sizeof(float));
+    work.windows = make_windows(
+        product, work.packed + (product->packing == PLAIT_PACKED ? 0 : longest * PANEL),
+        product->depth);
+    i64 total = work.windows.taps * product->depth;
     work.slice = total <= longest ? total : ceil_div(total, ceil_div(total, longest));
     i64 height = block_height(mine.rows, PLAIT_BLOCK_ROWS);
 
     for (work.batch = mine.batches.begin; work.batch < mine.batches.end; work.batch++) {
         i64 a_offset, b_offset;
         locate_batch(product, work.batch, &a_offset, &b_offset);
-        const float *first = (const float *)product->b + b_offset + mine.columns.begin * total;
+        work.b = (const float *)product->b + b_offset;
         for (work.row = mine.rows.begin; work.row < mine.rows.end; work.row += work.rows) {
             work.rows = min(height, mine.rows.end - work.row);
             point_at_rows(&work.windows, (const float *)product->a + a_offset, work.row, work.rows);
-            const float *panel = first;
             for (i64 column = mine.columns.begin; column < mine.columns.end; column += PANEL) {
                 bool again =
                     column + PANEL >= mine.columns.end && work.row + work.rows < mine.rows.end;
-                multiply_panel(&work, panel, again ? first : panel + panel_elements, column);
-                panel += panel_elements;
+                multiply_panel(&work, column, again ? mine.columns.begin : column + PANEL);
             }
         }
     }

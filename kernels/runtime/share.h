@@ -17,9 +17,10 @@ typedef struct share {
     range batches, rows, columns;
 } share;
 
-/* Fetching an element of `a` takes about as long as this many multiply-adds. `b` is fetched ahead,
- * which hides all the time it takes once there are enough rows. So threads mostly share out rows,
- * as the kernels before and after do, and little passes from one core to another. */
+/* Fetching an element of `a` takes about as long as this many multiply-adds. A packed `b` is
+ * fetched ahead, which hides all the time it takes once there are enough rows. So threads mostly
+ * share out rows, as the kernels before and after do, and little passes from one core to another.
+ */
 enum { FETCH_A = 6, ROWS_TO_HIDE_B = 24 };
 
 INLINE range deal(i64 count, i64 unit, i64 part, i64 parts) {
@@ -42,8 +43,9 @@ static inline share find_share(const plait_call *call, const plait_product *prod
         for (i64 c = 1; c <= min(threads / b, ceil_div(columns, panel)); c++) {
             i64 r = threads / b / c;
             i64 height = ceil_div(rows, r), width = deal(columns, panel, 0, c).end;
-            i64 time = ceil_div(batches, b) *
-                       ((max(height, ROWS_TO_HIDE_B) + 1) * width + FETCH_A * height);
+            i64 passes = product->packing == PLAIT_PACKED ? max(height, ROWS_TO_HIDE_B) + 1
+                                                          : height + ROWS_TO_HIDE_B;
+            i64 time = ceil_div(batches, b) * (passes * width + FETCH_A * height);
             if (time < best)
                 best = time, batch_parts = b, row_parts = r, column_parts = c;
         }

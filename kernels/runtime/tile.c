@@ -8,13 +8,13 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
     const float *const *tap = job->rows;
     const float *b = job->b;
     const char *ahead = job->ahead;
-    const i64 ahead_step = job->ahead_step;
+    const i64 b_stride = job->b_stride, ahead_step = job->ahead_step;
     for (i64 left = job->count, k = job->first; left > 0; tap += job->tap_stride, k = 0) {
         const float *a[TILE_ROWS];
         UNROLL for (int row = 0; row < rows; row++) a[row] = tap[row];
         i64 end = min(job->depth, k + left);
         left -= end - k;
-        for (; k < end; k++, b += PANEL, ahead += ahead_step) {
+        for (; k < end; k++, b += b_stride, ahead += ahead_step) {
             __builtin_prefetch(ahead, 0, 2);
             vf32 columns[TILE_VECTORS];
             UNROLL for (i64 v = 0; v < vectors; v++) columns[v] = load_f32(b + v * LANES);

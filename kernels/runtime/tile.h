@@ -18,7 +18,8 @@ typedef struct tile_job {
     i64 tap_stride, depth;
     i64 first;      /* where in the first tap k starts */
     i64 count;      /* of k, which runs on into later taps */
-    const float *b; /* PANEL elements for each k */
+    const float *b; /* whole vectors for each k */
+    i64 b_stride;
     float *sums;
     i64 sums_stride;
     i64 accumulate;

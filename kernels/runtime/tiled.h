@@ -42,11 +42,19 @@ typedef struct plait_slide {
     int64_t stride; /* of the input */
 } plait_slide;
 
+typedef enum plait_packing {
+    PLAIT_PACKED,     /* [panel][tap][depth][column of the panel] */
+    PLAIT_BY_ROWS,    /* [depth][column] */
+    PLAIT_BY_COLUMNS, /* [column][depth] */
+} plait_packing;
+
 /* For each batch, a matrix of rows by columns. A row is an image and a place in it; it multiplies
  * `depth` consecutive elements of `a` at each tap. A plain matmul has one tap, and an image for
- * each row. `b` is [panel][tap][depth][column of the panel]; for BLAS it is [depth][column]. */
+ * each row. For BLAS, `b` is [depth][column] without gaps. */
 typedef struct plait_product {
     const void *a, *b;
+    plait_packing packing; /* of `b`; a convolution's is packed */
+    int64_t b_stride;      /* unless it is packed */
     int64_t images, image_stride;
     int64_t columns, depth;
     int64_t slide_count;

@@ -164,6 +164,7 @@ static void convolve_directly(const block *work, i64 patch, const plait_tile *ti
     const i64 depth = work->product->depth;
     const float *rows[TAPS * TAPS][SIDE];
     tile_job job = {.rows = rows[0], .tap_stride = SIDE, .depth = depth, .sums_stride = PANEL};
+    job.b_stride = PANEL;
     job.count = depth * TAPS * TAPS;
     job.b = work->b + tile->column * job.count;
     for (i64 y = 0; y < SIDE; y++) {
@@ -208,7 +209,7 @@ static void convolve_block(const block *work, range columns, i64 after) {
     const plait_product *product = work->product;
     const i64 depth = product->depth, total = depth * TAPS * TAPS;
     for (i64 channel = 0; channel < depth; channel += SLICE) {
-        tile_job job = {.depth = INPUT_STRIDE, .sums_stride = SUM_STRIDE};
+        tile_job job = {.depth = INPUT_STRIDE, .b_stride = PANEL, .sums_stride = SUM_STRIDE};
         job.count = min(SLICE, depth - channel);
         job.accumulate = channel > 0;
         bool is_last = channel + SLICE >= depth;

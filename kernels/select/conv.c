@@ -33,11 +33,25 @@ static plait_value windows(const selector *s, convolution conv) {
     return conv.x;
 }
 
-/* In float64, and with one input channel to a group: a sum over each window. */
+/* Whether the input lies channel by channel, as an image that comes from outside often does. */
+static bool is_planar(const selector *s, const convolution *conv) {
+    return select_traits_of(s, conv->x).run == conv->slides;
+}
+
+/* With more, a padded copy costs less than minding the border at each. */
+static bool has_few_taps(const selector *s, const convolution *conv) {
+    enum { FEW_TAPS = 9 };
+    plait_size taps = plait_size_product(s->graph->sizes, conv->weight->shape.at + 2, conv->slides);
+    return select_estimate(s, taps) <= FEW_TAPS;
+}
+
+/* With one input channel to a group, a sum over each window. */
 static plait_value convolve_as_sum(const selector *s, convolution conv) {
     plait_graph *graph = s->graph;
     int32_t channel = conv.slides + 1;
-    conv.x = select_in_memory(s, conv.x);
+    if (!has_few_taps(s, &conv))
+        pad_explicitly(s, &conv);
+    conv.x = conv.x ? select_along(s, conv.x, is_planar(s, &conv) ? conv.slides : channel) : NULL;
     plait_value x = windows(s, conv);
     x = select_split_dim(s, x, channel, select_const(s, conv.geometry.groups), select_const(s, 1));
     plait_value weight =
@@ -72,6 +86,21 @@ static plait_value convolve_as_matmul(const selector *s, convolution conv) {
     plait_value product =
         select_matmul(s, select_move_dim(s, a, 1, 0), select_move_dim(s, b, 1, 2));
     return plait_build_reshape(graph, select_move_dim(s, product, 0, 1), &conv.result);
+}
+
+/* A window of one place: the weights times each image, with no change of layout. */
+static plait_value mix_planes(const selector *s, convolution conv) {
+    plait_graph *graph = s->graph;
+    int32_t channel = conv.slides + 1;
+    plait_size images = conv.result.at[0];
+    plait_size places = plait_size_product(graph->sizes, conv.result.at + 1, conv.slides);
+    plait_value x = plait_build_reshape(graph, select_move_dim(s, conv.x, channel, 1),
+                                        &(plait_shape){3, {images, conv.group_inputs, places}});
+    plait_shape matrices = {3, {select_const(s, 1), conv.group_outputs, conv.group_inputs}};
+    plait_value weight = plait_build_reshape(graph, conv.weight, &matrices);
+    matrices.at[0] = images;
+    plait_value product = select_matmul(s, plait_build_broadcast(graph, weight, &matrices), x);
+    return plait_build_reshape(graph, select_move_dim(s, product, 1, 2), &conv.result);
 }
 
 /* `conv.weight` is [O, C / groups, taps...]. */
@@ -145,22 +174,35 @@ static bool gains_by_winograd(const selector *s, const convolution *conv) {
     enum { TAPS = 3, WEIGHT_TIME = 260, INPUT_TIME = 200, OUTPUT_TIME = 200 };
     if (conv->slides != 2)
         return false;
-    double places = plait_size_estimate(conv->result.at[0], s->symbols), patches = places;
+    double places = select_estimate(s, conv->result.at[0]), patches = places;
     for (int32_t d = 0; d < 2; d++) {
         if (!plait_size_is(conv->weight->shape.at[2 + d], TAPS) || conv->geometry.stride[d] != 1 ||
             conv->geometry.dilation[d] != 1)
             return false;
-        double side = plait_size_estimate(conv->result.at[1 + d], s->symbols);
+        double side = select_estimate(s, conv->result.at[1 + d]);
         places *= side;
         patches *= ceil(side / PLAIT_PATCH_SIDE);
     }
-    double inputs = fmax(1, plait_size_estimate(conv->group_inputs, s->symbols));
-    double outputs = fmax(1, plait_size_estimate(conv->group_outputs, s->symbols));
+    double inputs = fmax(1, select_estimate(s, conv->group_inputs));
+    double outputs = fmax(1, select_estimate(s, conv->group_outputs));
     double lanes = (double)s->lanes;
     double input_time = INPUT_TIME * ceil(inputs / lanes) / inputs / ceil(outputs / lanes);
     /* A small gain is not worth the larger rounding errors. */
     return WEIGHT_TIME + patches * (PLAIT_PATCH_POINTS + input_time + OUTPUT_TIME / inputs) <
            0.9 * places * TAPS * TAPS;
+}
+
+/* Vectors along the rows of a plane do better than a driver if they spare it two transposes for a
+ * little arithmetic, or if there are too few channels to fill its lanes. */
+static bool suits_sum(const selector *s, const convolution *conv) {
+    if (!plait_size_is(conv->group_inputs, 1))
+        return false;
+    if (conv->weight->dtype != PLAIT_F32)
+        return conv->geometry.groups > 1;
+    return is_planar(s, conv) && conv->geometry.stride[conv->slides - 1] == 1 &&
+           select_estimate(s, conv->result.at[conv->slides]) >= (double)s->lanes &&
+           (2 * select_estimate(s, conv->weight->shape.at[0]) < (double)s->lanes ||
+            (conv->geometry.groups > 1 && has_few_taps(s, conv)));
 }
 
 static plait_value convolve(const selector *s, convolution conv) {
@@ -171,10 +213,12 @@ static plait_value convolve(const selector *s, convolution conv) {
     for (int32_t d = 0; d < conv.slides; d++)
         pointwise &= plait_size_is(conv.weight->shape.at[2 + d], 1) &&
                      conv.geometry.stride[d] == 1 && conv.geometry.padding[d] == 0;
-    bool is_single = conv.weight->dtype == PLAIT_F32;
-    if (!is_single && conv.geometry.groups > 1 && plait_size_is(conv.group_inputs, 1))
+    plait_size places = plait_size_product(s->graph->sizes, conv.result.at + 1, conv.slides);
+    if (suits_sum(s, &conv))
         return convolve_as_sum(s, conv);
-    if (!is_single || pointwise)
+    if (pointwise && is_planar(s, &conv) && select_estimate(s, places) >= 2 * (double)s->panel)
+        return mix_planes(s, conv);
+    if (pointwise || conv.weight->dtype != PLAIT_F32)
         return convolve_as_matmul(s, conv);
     if (has_narrow_groups(s, &conv))
         return convolve_depthwise(s, conv);

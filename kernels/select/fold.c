@@ -12,15 +12,11 @@ enum {
     LONG_COLUMN = 256
 };
 
-static double estimate(const selector *s, plait_size size) {
-    return plait_size_estimate(size, s->symbols);
-}
-
 /* The product of the dimensions in a set. */
 static double count(const selector *s, plait_value x, uint32_t dims) {
     double product = 1;
     for (int32_t d = 0; d < x->shape.dims; d++)
-        product *= dims >> d & 1 ? estimate(s, x->shape.at[d]) : 1;
+        product *= dims >> d & 1 ? select_estimate(s, x->shape.at[d]) : 1;
     return product;
 }
 
@@ -73,8 +69,8 @@ plait_value select_fold(const selector *s, plait_function function, plait_value 
     if (!whole || !reduced || x->shape.dims == PLAIT_MAX_DIMS || count(s, x, ~0U) < LARGE)
         return whole;
     int32_t innermost = select_guess_innermost(s, x);
-    bool is_column =
-        !(reduced >> innermost & 1) && estimate(s, x->shape.at[innermost]) > (double)s->lanes;
+    bool is_column = !(reduced >> innermost & 1) &&
+                     select_estimate(s, x->shape.at[innermost]) > (double)s->lanes;
     plait_value parts = is_column && count(s, x, reduced) >= LONG_COLUMN
                             ? fold_rows(s, function, x, reduced)
                         : count(s, x, ~reduced) < FEW_RESULTS ? fold_parts(s, function, x, reduced)

@@ -1,5 +1,4 @@
 /* Changes of layout, written as primitives. */
-#include "graph/ir/primitive.h"
 #include "kernels/select/selector.h"
 
 plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to) {
@@ -34,52 +33,44 @@ plait_value select_blocks(const selector *s, plait_value x, int32_t dim, int64_t
     return select_split_dim(s, x, dim, blocks, select_const(s, length));
 }
 
+/* Whether vectors along dimension `run` of x would be costly to move in memory along `other`. */
+static bool crosses(const selector *s, plait_value x, int32_t run, int32_t other) {
+    enum { SHORTEST_RUN = 8, FEWEST_ELEMENTS = 4096 };
+    return run >= 0 && other >= 0 && run != other &&
+           select_estimate(s, x->shape.at[run]) >= SHORTEST_RUN &&
+           plait_shape_estimate(s->graph->sizes, &x->shape, s->symbols) >= FEWEST_ELEMENTS;
+}
+
+plait_value select_along(const selector *s, plait_value x, int32_t run) {
+    if (!x)
+        return NULL;
+    int32_t last = x->shape.dims - 1;
+    return select_move_dim(s, select_in_memory(s, select_move_dim(s, x, run, last)), last, run);
+}
+
+plait_value select_before_store(const selector *s, plait_value x, int32_t run) {
+    select_traits traits = select_traits_of(s, x);
+    return traits.in_epilogue && crosses(s, x, traits.run, run) ? select_along(s, x, traits.run)
+                                                                : x;
+}
+
+plait_value select_map(const selector *s, plait_node node) {
+    plait_value args[3], whole = plait_graph_add(s->graph, &node);
+    if (!whole || !select_traits_of(s, whole).in_epilogue)
+        return whole;
+    int32_t run = select_traits_of(s, whole).run;
+    for (int32_t i = 0; i < node.arg_count; i++) {
+        plait_value x = node.args[i];
+        args[i] = crosses(s, x, run, select_traits_of(s, x).run) ? select_along(s, x, run) : x;
+    }
+    node.args = args;
+    return plait_graph_add(s->graph, &node);
+}
+
 plait_value select_in_memory(const selector *s, plait_value x) {
+    x = x ? select_before_store(s, x, x->shape.dims - 1) : NULL;
     if (x && x->op == PLAIT_OP_BROADCAST)
         x = plait_build_broadcast(s->graph, plait_build_store(s->graph, x->args[0], true),
                                   &x->shape);
     return plait_build_store(s->graph, x, true);
-}
-
-static int32_t find_last_long_dim(plait_value x, int32_t end) {
-    while (end > 1 && plait_size_is(x->shape.at[end - 1], 1))
-        end--;
-    return end > 0 ? end - 1 : 0;
-}
-
-/* The same dimension of the operand, as one of the view. */
-static int32_t follow_view(const selector *s, plait_value view, int32_t dim) {
-    for (int32_t d = 0; view->op == PLAIT_OP_PERMUTE && d < view->shape.dims; d++)
-        if (view->attrs.order[d] == dim)
-            return d;
-    plait_reshape_run run = {0};
-    while (view->op == PLAIT_OP_RESHAPE &&
-           plait_reshape_next_run(s->graph->sizes, &view->args[0]->shape, &view->shape, &run))
-        if (dim < run.from_end)
-            return find_last_long_dim(view, run.to_end);
-    return dim < view->shape.dims ? dim : 0;
-}
-
-static int32_t guess_innermost(const selector *s, plait_value x, int32_t depth) {
-    enum { DEEPEST = 32 };
-    int32_t innermost = find_last_long_dim(x, x->shape.dims);
-    for (int32_t d = 0; x->op == PLAIT_OP_SOURCE && d < x->shape.dims; d++)
-        if (plait_size_is(s->graph->sources[x->attrs.index].strides[d], 1) &&
-            !plait_size_is(x->shape.at[d], 1))
-            innermost = d;
-    plait_family family = plait_node_family(x);
-    if (depth == DEEPEST || x->op == PLAIT_OP_STORE || x->op == PLAIT_OP_GATHER ||
-        (family != PLAIT_FAMILY_VIEW && family != PLAIT_FAMILY_ELEMENT &&
-         family != PLAIT_FAMILY_FOLD))
-        return innermost;
-    int32_t followed = 0;
-    while (followed + 1 < x->arg_count && x->op == PLAIT_OP_MAP &&
-           x->args[followed]->op == PLAIT_OP_BROADCAST)
-        followed++;
-    int32_t found = follow_view(s, x, guess_innermost(s, x->args[followed], depth + 1));
-    return x->shape.dims > 0 && plait_size_is(x->shape.at[found], 1) ? innermost : found;
-}
-
-int32_t select_guess_innermost(const selector *s, plait_value x) {
-    return guess_innermost(s, x, 0);
 }

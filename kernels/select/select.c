@@ -17,6 +17,8 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
     s->graph = graph;
     plait_node node = plait_node_carry(graph, old, made);
     switch (node.op) {
+    case PLAIT_OP_MAP:
+        return select_map(s, node);
     case PLAIT_OP_MATMUL:
         return select_matmul(s, node.args[0], node.args[1]);
     case PLAIT_OP_CONV:
@@ -34,6 +36,16 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
 
 plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa,
                                   const int64_t *symbols, plait_arena *arena) {
-    selector s = {.symbols = symbols, .lanes = isa->lanes, .panel = plait_isa_panel(isa)};
-    return plait_graph_rewrite(graph, arena, select_node, &s);
+    selector s = {.symbols = symbols,
+                  .lanes = isa->lanes,
+                  .panel = plait_isa_panel(isa),
+                  .known = &(known_traits){0}};
+    s.graph = plait_graph_rewrite(graph, arena, select_node, &s);
+    for (int32_t i = 0; i < s.graph->output_count && s.graph->error.status == PLAIT_OK; i++) {
+        plait_port *port = &s.graph->outputs[i];
+        plait_value stored = select_before_store(&s, port->value, select_port_run(port));
+        if (stored != port->value)
+            port->value = plait_build_store(s.graph, stored, true);
+    }
+    return s.graph;
 }

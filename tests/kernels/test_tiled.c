@@ -31,6 +31,43 @@ static void matmul_is_exact_around_every_tile_size(void **state) {
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
+static plait_value transposed(test_case *c, plait_value x) {
+    return plait_build_permute(c->graph, x, (int32_t[]){0, 2, 1});
+}
+
+static void matmul_is_exact_however_its_operands_lie(void **state) {
+    static const int64_t sizes[][2] = {{1, 1}, {6, 64}, {7, 15}, {5, 80}, {150, 17}, {13, 129}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value as[] = {INPUT(&c, 2, S0, 35), transposed(&c, INPUT(&c, 2, 35, S0)),
+                        INPUT(&c, 2, 1, 35)};
+    plait_value bs[] = {INPUT(&c, 2, 35, S1), transposed(&c, INPUT(&c, 2, S1, 35)),
+                        INPUT(&c, 2, 35, 1), WEIGHT(&c, 2, 35, 70)};
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(as); i++)
+        for (int32_t j = 0; j < PLAIT_COUNT_OF(bs); j++)
+            test_output(&c, plait_build_matmul(c.graph, as[i], bs[j]));
+    test_output(&c, plait_build_matmul(c.graph, INPUT(&c, S1, 3, 4), INPUT(&c, S1, 4, 3)));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static void a_deep_matmul_is_exact_around_its_pieces(void **state) {
+    static const int64_t sizes[][2] = {{1023, 3}, {1024, 17}, {2049, 2}, {0, 2}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value a = INPUT(&c, 1, 7, S0);
+    test_output(&c, plait_build_matmul(c.graph, a, INPUT(&c, 1, S0, S1)));
+    test_output(&c, plait_build_matmul(c.graph, a, transposed(&c, INPUT(&c, 1, S1, S0))));
+    c.symbols[0] = 10000;
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static void a_product_meets_operands_and_outputs_that_lie_across_it(void **state) {
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value product = plait_build_matmul(c.graph, INPUT(&c, 2, 70, 9), WEIGHT(&c, 2, 9, 33));
+    plait_value sum = test_binary(&c, PLAIT_FN_ADD, product, transposed(&c, INPUT(&c, 2, 33, 70)));
+    test_output(&c, transposed(&c, sum));
+    /* A transpose before the product, and one after. */
+    assert_int_equal(test_check(&c), 3);
+}
+
 static void convolution_is_exact_for_each_geometry(void **state) {
     static const int64_t sizes[][2] = {{1, 7}, {2, 20}};
     static const struct {
@@ -42,15 +79,20 @@ static void convolution_is_exact_for_each_geometry(void **state) {
         {83, 83, 5, {83, {2, 1}, {2, 4}, {1, 2}}}, {38, 38, 3, {19, {1, 1}, {1, 1}, {1, 1}}},
         {68, 68, 3, {17, {1, 2}, {1, 1}, {1, 1}}}, {24, 24, 1, {3, {1, 1}, {0, 0}, {1, 1}}},
         {32, 32, 3, {2, {2, 2}, {0, 1}, {1, 1}}},  {6, 12, 3, {3, {1, 1}, {1, 1}, {1, 1}}},
-        {17, 33, 1, {1, {1, 1}, {0, 0}, {1, 1}}},  {17, 33, 1, {1, {2, 2}, {0, 0}, {1, 1}}},
+        {1, 1, 5, {1, {1, 1}, {2, 2}, {1, 1}}},    {17, 33, 1, {1, {1, 1}, {0, 0}, {1, 1}}},
+        {17, 33, 1, {1, {2, 2}, {0, 0}, {1, 1}}},
     };
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
     for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
         plait_value weight =
             WEIGHT(&c, layers[i].outputs, layers[i].inputs / layers[i].geometry.groups,
                    layers[i].taps, layers[i].taps);
-        test_output(&c, plait_build_conv(c.graph, INPUT(&c, S0, layers[i].inputs, 9, S1), weight,
-                                         &layers[i].geometry));
+        /* Channel by channel, and then with channels last. */
+        plait_value inputs[] = {INPUT(&c, S0, layers[i].inputs, 9, S1),
+                                plait_build_permute(c.graph, INPUT(&c, S0, 9, S1, layers[i].inputs),
+                                                    (int32_t[]){0, 3, 1, 2})};
+        for (int32_t j = 0; j < PLAIT_COUNT_OF(inputs); j++)
+            test_output(&c, plait_build_conv(c.graph, inputs[j], weight, &layers[i].geometry));
     }
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
@@ -109,7 +151,8 @@ static void winograd_keeps_an_infinity_to_its_own_windows(void **state) {
 }
 
 static void attention_matches_a_plain_softmax(void **state) {
-    static const int64_t sizes[][2] = {{1, 1}, {7, 16}, {20, 65}, {70, 20}, {3, 530}, {2, 0}};
+    static const int64_t sizes[][2] = {{1, 1}, {7, 16}, {20, 65}, {70, 20}, {3, 530},
+                                       {2, 0}, {1, 17}, {4, 15},  {6, 33},  {9, 530}};
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
     c.tolerance = 2e-6;
     c.scale = 0.5;
@@ -126,6 +169,8 @@ static void attention_matches_a_plain_softmax(void **state) {
         plait_build_broadcast(c.graph, plait_build_where(c.graph, hidden, never, added), &scores);
     test_output(&c, plait_build_attention(c.graph, q, k, v, mask, 0.25, false));
     test_output(&c, plait_build_attention(c.graph, q, k, v, NULL, 0.25, true));
+    /* Values in whole vectors can be read where they are. */
+    test_output(&c, plait_build_attention(c.graph, q, k, INPUT(&c, 2, 2, S1, 80), mask, 1, true));
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
@@ -141,6 +186,9 @@ static void causal_attention_carries_its_softmax_across_key_blocks(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(matmul_is_exact_around_every_tile_size),
+        TEST_WITH_FIXTURE(matmul_is_exact_however_its_operands_lie),
+        TEST_WITH_FIXTURE(a_deep_matmul_is_exact_around_its_pieces),
+        TEST_WITH_FIXTURE(a_product_meets_operands_and_outputs_that_lie_across_it),
         TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
         TEST_WITH_FIXTURE(winograd_is_accurate_around_every_patch_size),
         TEST_WITH_FIXTURE(winograd_keeps_an_infinity_to_its_own_windows),

@@ -1,0 +1,30 @@
+/* Copying at most a panel's columns of a matrix to [k][column of the panel], in whole vectors. */
+#ifndef PLAIT_RUNTIME_PACK_H
+#define PLAIT_RUNTIME_PACK_H
+
+#include "tile.h"
+
+/* From [k][column]. */
+static void pack_rows(float *to, const float *from, i64 stride, i64 depth, i64 columns) {
+    for (i64 k = 0; k < depth; k++, from += stride, to += PANEL)
+        UNROLL for (i64 column = 0; column < PANEL; column += LANES) if (column < columns)
+            store_f32(to + column, load_up_to(from + column, columns - column), LANES);
+}
+
+/* From [column][k]. The last column is repeated to fill its vector. */
+static void pack_columns(float *to, const float *from, i64 stride, i64 depth, i64 columns) {
+    for (i64 column = 0; column < columns; column += LANES) {
+        const i64 last = columns - 1 - column;
+        for (i64 k = 0; k < depth; k += LANES) {
+            const i64 count = min(LANES, depth - k);
+            vf32 square[LANES];
+            UNROLL for (i64 i = 0; i < LANES; i++) square[i] =
+                load_up_to(from + (column + min(i, last)) * stride + k, count);
+            transpose(square);
+            UNROLL for (i64 i = 0; i < LANES; i++) if (i < count)
+                store_f32(to + (k + i) * PANEL + column, square[i], LANES);
+        }
+    }
+}
+
+#endif
