@@ -39,7 +39,7 @@ extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[
 extern const aten_op aten_comparison_ops[], aten_elementary_ops[], aten_special_ops[],
     aten_bits_ops[], aten_distance_ops[], aten_histogram_ops[];
 extern const aten_op aten_scatter_ops[], aten_sort_ops[];
-extern const aten_op aten_random_ops[], aten_strided_ops[];
+extern const aten_op aten_random_ops[], aten_strided_ops[], aten_grouped_ops[];
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);
