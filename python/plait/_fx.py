@@ -86,7 +86,7 @@ def binds_symbols(node: Node) -> bool:
 
 
 def is_control_flow(node: Node) -> bool:
-    return isinstance(node.target, HigherOrderOperator) and node.target.name() in _CONTROL_FLOW
+    return isinstance(node.target, HigherOrderOperator) and node.target.__name__ in _CONTROL_FLOW
 
 
 def is_break(node: Node) -> bool:

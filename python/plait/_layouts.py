@@ -111,7 +111,8 @@ def keep_strides(module: GraphModule) -> None:
     graph = module.graph
     changes = (node for node in graph.nodes if _name(node) in _RESHAPE_IN_PLACE)
     reshaped = {id(_example(node.all_input_nodes[0])) for node in changes}
-    storages, doubted = set(), set()
+    storages: set[int] = set()
+    doubted: set[Node] = set()
     for node in list(graph.nodes):
         if not doubted.isdisjoint(node.all_input_nodes):
             doubted.add(node)

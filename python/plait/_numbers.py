@@ -16,7 +16,7 @@ from plait._sizes import InexpressibleError, SizeTable, margin
 
 AddNode = Callable[[str, Any, list[Any]], int]
 
-_REAL, _BOOL = ({"dtype": dtype, "shape": []} for dtype in ("float64", "bool"))
+_REAL, _BOOL = {"dtype": "float64", "shape": []}, {"dtype": "bool", "shape": []}
 # Each op, its second operand and its other arguments.
 _BINARY: list[tuple[Any, str, str, dict[str, int]]] = [
     (sympy.Add, "add.Tensor", "other", {"alpha": 1}),

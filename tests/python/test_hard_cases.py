@@ -1,5 +1,7 @@
 """Small inputs that other compilers have got wrong."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,8 +11,12 @@ import plait
 
 inf, nan = float("inf"), float("nan")
 
-# One length fills vectors and keeps several threads busy; the other leaves a tail.
-sizes = pytest.mark.parametrize(("n", "threads"), [(3, 1), (19, 2), (1 << 16, 1), (1 << 16, 2)])
+# Lengths that leave a tail and that fill vectors. The long ones keep several threads busy.
+sizes = pytest.mark.parametrize(
+    ("n", "threads"), [(3, 1), (19, 2), (1 << 16, 1), (1 << 16, 2), ((1 << 16) + 3, 2)]
+)
+# The same for the side of a square.
+sides = pytest.mark.parametrize(("n", "threads"), [(16, 1), (19, 1), (256, 2), (259, 2)])
 
 
 @sizes
@@ -46,14 +52,13 @@ def test_narrow_integers_wrap_before_a_cast(n, threads):
     assert not compiled(lambda x: (x + x).to(torch.int16), threads=threads)(x).any()
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("width", [16, 19])
-def test_overlapping_copy(width, threads):
+@sides
+def test_overlapping_copy(n, threads):
     def shift(x):
         x[1:] = x[:-1].clone()
         return x
 
-    check(shift, torch.randn(3, 16, width), threads=threads)
+    check(shift, torch.randn(3, n, n), threads=threads)
 
 
 @sizes
@@ -64,44 +69,63 @@ def test_storage_offset(n, threads):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_vector_tails(threads):
+@pytest.mark.parametrize("n", [64, 66])
+def test_vector_tails(n, threads, monkeypatch):
     def block(x, w):
-        return F.pad(F.gelu(x).permute(0, 2, 3, 1), (0, 0, 1, 2)) @ w
+        padded = F.pad(F.gelu(x).permute(0, 2, 3, 1), (0, 0, 1, 2))
+        return padded, padded @ w
 
-    x = torch.randn(1, 8, 66, 66).contiguous(memory_format=torch.channels_last)
-    check(block, x, torch.randn(8, 5), threads=threads)
+    def fenced(shape, strides, **options):
+        memory = torch.full((math.prod(shape) + 128,), 7, **options)
+        fences.extend([memory[:64], memory[-64:]])
+        return memory.as_strided(shape, strides, 64)
+
+    x = torch.randn(1, 8, n, n).contiguous(memory_format=torch.channels_last)
+    fast, w, fences = compiled(block, threads=threads), torch.randn(8, 5), []
+    assert_same(fast(x, w), block(x, w))
+    monkeypatch.setattr(torch, "empty_strided", fenced)
+    assert_same(fast(x, w), block(x, w))
+    assert len(fences) == 4 and all((fence == 7).all() for fence in fences)
 
 
-def test_index_into_an_empty_tensor():
+@sizes
+def test_index_into_an_empty_tensor(n, threads):
+    index = torch.zeros(n, dtype=torch.long)
     with pytest.raises((plait.Error, IndexError, torch._dynamo.exc.TorchDynamoException)):
-        compiled(lambda x, i: x[i])(torch.empty(0), torch.tensor([0]))
+        compiled(lambda x, i: x[i], threads=threads)(torch.empty(0), index)
     with pytest.raises(plait.Error, match="index out of range"):
-        compiled(lambda x, i: F.embedding(i, x))(torch.empty(0, 3), torch.tensor([0]))
+        compiled(lambda x, i: F.embedding(i, x), threads=threads)(torch.empty(0, 3), index)
 
 
-def test_empty_and_0d_tensors():
-    check(lambda x: (x.cumsum(0), x.sum(), x.softmax(0), x.argmax()), torch.tensor(2.5))
-    check(lambda x: (x + 1, x.sum(0), x.mean(), x.t() @ x), torch.empty(0, 3))
+@sides
+def test_empty_and_0d_tensors(n, threads):
+    x = torch.tensor(2.5)
+    check(lambda x: (x.cumsum(0), x.sum(), x.softmax(0), x.argmax()), x, threads=threads)
+    check(lambda x: (x + 1, x.sum(0), x.mean(), x.t() @ x), torch.empty(0, n), threads=threads)
 
 
-@pytest.mark.parametrize("n", [16, 19])
-def test_explicit_rounding_is_kept(n):
+@sides
+def test_explicit_rounding_is_kept(n, threads):
     a, b = torch.randint(-99, 99, (2, n, n)).float()
-    check(lambda a, b, c: (a @ b).bfloat16() + c, a, b, torch.randn(n))
+    check(lambda a, b, c: (a @ b).bfloat16() + c, a, b, torch.randn(n), threads=threads)
 
 
-def test_long_sums():
-    mean = compiled(lambda x: x.mean(), threads=1)(torch.rand(1 << 27))
-    assert abs(mean - 0.5) < 1e-4
+@pytest.mark.parametrize("threads", [1, 2])
+def test_long_sums(threads):
+    fast, x = compiled(lambda x: x.mean(), False, threads=threads), torch.rand(1 << 27)
+    assert abs(fast(x) - 0.5) < 1e-4 and abs(fast(x[3:]) - 0.5) < 1e-4
 
 
-@pytest.mark.parametrize("n", [32, 19])
-def test_a_fully_masked_query_gives_zeros(n):
+@sides
+def test_a_fully_masked_query_gives_zeros(n, threads):
+    def attend(q, mask):
+        return F.scaled_dot_product_attention(q, q, q, mask)
+
     q, mask = torch.randn(1, 2, n, 8), torch.ones(n, n, dtype=torch.bool)
-    mask[3] = False
-    result = compiled(lambda q, m: F.scaled_dot_product_attention(q, q, q, m))(q, mask)
-    assert not result[:, :, 3].any()
-    assert_same(result, F.scaled_dot_product_attention(q, q, q, mask))
+    mask[3] = mask[-1] = False
+    result = compiled(attend, threads=threads)(q, mask)
+    assert not result[:, :, [3, -1]].any()
+    assert_same(result, attend(q, mask))
 
 
 @sizes
@@ -114,46 +138,53 @@ def test_bad_index(n, threads):
     assert_same(fast(ids), table(ids))
 
 
-@pytest.mark.parametrize("n", [16, 19])
-def test_changing_scalar(n):
+@sizes
+def test_changing_scalar(n, threads):
     def normalize(x, eps):
         return x / (x.abs() + eps)
 
-    fast, x = compiled(normalize), torch.randn(n)
+    fast, x = compiled(normalize, threads=threads), torch.randn(n)
     for eps in (0.1, 0.2, 0.7, 1e-3):
         assert_same(fast(x, eps), normalize(x, eps))
 
 
-@pytest.mark.filterwarnings("ignore:Plait lacks")
-@pytest.mark.parametrize("n", [16, 19])
-def test_window_gradients(n):
+@sides
+def test_window_gradients(n, threads):
     def pool(x):
         return F.avg_pool2d(x, 3, ceil_mode=True).square().sum()
 
     with torch.enable_grad():
         x = torch.randn(1, 2, n, n, requires_grad=True)
-        gradients = [torch.autograd.grad(f(x), x) for f in (compiled(pool, strict=False), pool)]
+        gradients = [torch.autograd.grad(f(x), x) for f in (compiled(pool, threads=threads), pool)]
     assert_same(*gradients)
 
 
+def check_on_two_ranks(function, x, strategy, threads, dynamic=None):
+    check(function, x, dynamic=dynamic, ranks=2, strategy=strategy, threads=threads)
+    ranks = plait.stats()["ranks"]
+    assert len(ranks) == 2 and all(rank["kernels_run"] > 0 for rank in ranks)
+
+
+@sides
 @pytest.mark.parametrize("rows", [3, 1])
-def test_mean_over_uneven_shards(rows):
-    fast = compiled(lambda x: x.exp().mean(0), dynamic=True, ranks=2, strategy="data")
-    x = torch.randn(rows, 19)
-    assert_same(fast(x), x.exp().mean(0))
+def test_mean_over_uneven_shards(rows, n, threads):
+    check_on_two_ranks(lambda x: x.exp().mean(0), torch.randn(rows, n * n), "data", threads, True)
 
 
+@sides
 @pytest.mark.parametrize("finish", [lambda y: y.amax(1), lambda y: y.norm(dim=1)])
-def test_partial_sums_are_reduced_first(finish):
-    layers = torch.nn.Sequential(torch.nn.Linear(16, 256), torch.nn.Linear(256, 5))
-    check(lambda x: finish(layers(x)), torch.randn(3, 16), ranks=2, strategy="tensor")
+def test_partial_sums_are_reduced_first(finish, n, threads):
+    layers = torch.nn.Sequential(torch.nn.Linear(16, 32 * n), torch.nn.Linear(32 * n, 5))
+    check_on_two_ranks(lambda x: finish(layers(x)), torch.randn(n, 16), "tensor", threads)
 
 
-def test_batch_statistics_cover_the_whole_batch():
+@sides
+def test_batch_statistics_cover_the_whole_batch(n, threads):
     def normalize(x):
         return F.batch_norm(x, None, None, training=True)
 
-    check(normalize, torch.randn(5, 3, 19), ranks=2, strategy="data")
+    x = torch.randn(5, 3, n * n) + torch.arange(5.0)[:, None, None]
+    check_on_two_ranks(normalize, x, "data", threads)
 
 
 def test_one_kernel_with_many_operands():
