@@ -165,7 +165,8 @@ plait_placement plait_host_deal(plait_arena *arena, const plait_host *host,
     plait_placement placement = {
         .cpu.l1_bytes = cache_bytes(host->topology, cores->object, HWLOC_OBJ_L1CACHE),
         .cpu.l2_bytes = cache_bytes(host->topology, cores->object, HWLOC_OBJ_L2CACHE),
-        .cpu.l3_bytes = cache_bytes(host->topology, cores->object, HWLOC_OBJ_L3CACHE),
+        .cpu.l3_bytes = cache_bytes(host->topology, cores->object, HWLOC_OBJ_L3CACHE) *
+                        plait_min(threads, usable_count),
         .threads = threads,
         .cpus = cpus,
         .numa_nodes = all.node_count,

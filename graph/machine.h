@@ -8,7 +8,7 @@ typedef struct plait_cpu {
     int32_t isa;      /* a row of the table in kernels/isa.h */
     int64_t l1_bytes; /* data cache of one core; 0 if unknown */
     int64_t l2_bytes;
-    int64_t l3_bytes; /* that the first core shares with others */
+    int64_t l3_bytes; /* the part that all of a rank's threads have */
 } plait_cpu;
 
 typedef struct plait_machine_rank {

@@ -18,8 +18,9 @@ typedef struct plait_task {
     plait_driver_kind driver;
     int32_t *storages; /* in the order of the kernel's buffers */
     int32_t storage_count;
-    int32_t written; /* the one storage that it writes, or -1 */
-    bool updates;    /* it changes what earlier tasks wrote there */
+    int32_t *written; /* those among them that it writes */
+    int32_t written_count;
+    bool updates; /* it changes what earlier tasks wrote there */
     /* The first task of a loop has the number of tasks that are repeated, and how often. */
     int32_t loop_tasks;
     plait_size trips;

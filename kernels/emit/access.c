@@ -138,7 +138,7 @@ static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run
                         int32_t buffer) {
     const plait_nest *nest = e->nest;
     if (run.step < 2 || run.step > LONGEST_STEP || *run.holds ||
-        plait_dtypes[nest->root->dtype].bytes != 4)
+        scope != e->scopes[nest->loops.at[nest->loops.count - 1]])
         return false;
     int32_t row = nest->loops.at[nest->loops.count - 1];
     const plait_variable *loop = &nest->variables[row];
@@ -146,35 +146,46 @@ static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run
     if (loop->lane != PLAIT_NO_VARIABLE || loop->limit || !plait_size_is(loop->extent, run.step) ||
         plait_size_uses(start, loop->size))
         return false;
-    plait_scope_line(scope->parent, "vf32 rows[%" PRId64 "];", run.step);
-    plait_scope_line(scope, "rows[x%d] = (vf32)v%d;", row, value);
-    plait_scope_line(scope,
-                     "if (x%d + 1 == %" PRId64 ") store_steps_32(&m%d[%s], rows, %" PRId64 ", %s);",
-                     row, run.step, buffer, plait_emit_size(e, start), run.step, scope->lanes);
+    int32_t rows = ++e->value_count;
+    plait_scope_line(scope->parent, "vf32 rows%d[%" PRId64 "];", rows, run.step);
+    plait_scope_line(scope, "rows%d[x%d] = (vf32)v%d;", rows, row, value);
+    plait_scope_line(
+        scope, "if (x%d + 1 == %" PRId64 ") store_steps_32(&m%d[%s], rows%d, %" PRId64 ", %s);",
+        row, run.step, buffer, plait_emit_size(e, start), rows, run.step, scope->lanes);
     return true;
 }
 
-void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value) {
+/* Only whole lines can pass the caches, and a scatter reads its result back. */
+static bool can_stream(const plait_emitter *e, const plait_scope *scope, plait_dtype dtype) {
     const plait_nest *nest = e->nest;
-    const char *type = plait_dtypes[nest->root->dtype].short_name;
-    const char *address = plait_emit_size(e, nest->address);
-    int32_t buffer = plait_emit_buffer(e, nest->target->storage, nest->root->dtype);
-    int32_t lane = plait_nest_lane(nest, plait_size_variables(nest->address));
-    plait_lane_run run = plait_emit_run(e, nest->address);
+    return !nest->anchor && nest->root->op != PLAIT_OP_SCATTER && plait_dtypes[dtype].bytes >= 4 &&
+           scope == e->scopes[nest->loops.at[nest->loops.count - 1]] &&
+           scope->parent->lanes == NULL && (scope->lanes[0] == 'L' || nest->loops.count == 1);
+}
+
+void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait_dtype dtype,
+                      const plait_memory *memory, plait_size at) {
+    const plait_nest *nest = e->nest;
+    const char *type = plait_dtypes[dtype].short_name, *address = plait_emit_size(e, at);
+    int32_t buffer = plait_emit_written(e, memory->storage, dtype);
+    int32_t lane = plait_nest_lane(nest, plait_size_variables(at));
+    plait_lane_run run = plait_emit_run(e, at);
     scope->cost += MEMORY_COST;
     if (lane == PLAIT_NO_VARIABLE) {
         plait_scope_line(scope, "store_first_%s(&m%d[%s], v%d);", type, buffer, address, value);
         return;
     }
     if (run.step == 1) {
+        bool streams = memory->streams && can_stream(e, scope, dtype);
+        e->has_streamed |= streams;
         fetch_ahead(e, scope, buffer, run.start);
         plait_scope_line(scope, "%s%s_%s(&m%d[%s], v%d, %s);%s",
                          *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "",
-                         nest->streams ? "stream" : "store", type, buffer,
-                         plait_emit_size(e, run.start), value, scope->lanes,
-                         *run.holds ? " else" : "");
+                         streams ? "stream" : "store", type, buffer, plait_emit_size(e, run.start),
+                         value, scope->lanes, *run.holds ? " else" : "");
     }
-    if ((run.step == 1 && !*run.holds) || store_woven(e, scope, run, value, buffer))
+    if ((run.step == 1 && !*run.holds) ||
+        (plait_dtypes[dtype].bytes == 4 && store_woven(e, scope, run, value, buffer)))
         return;
     plait_scope_line(scope, "{");
     plait_scope_line(scope, "    %s lanes[LANES];", type);
@@ -191,7 +202,7 @@ void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value) {
     const char *function = plait_functions[nest->root->attrs.function].name;
     plait_guarding g = plait_emit_guards(e, scope, nest->guard, NULL);
     const char *setup = plait_emit_look_up(e, g.variables | plait_size_variables(nest->address));
-    int32_t buffer = plait_emit_buffer(e, nest->target->storage, nest->root->dtype);
+    int32_t buffer = plait_emit_written(e, nest->target->storage, nest->root->dtype);
     plait_lane_run run = plait_emit_run(e, nest->address);
     if (run.step == 1 && !*run.holds && g.is_run && !*g.holds && !g.narrowed) {
         const char *at = plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, run.start));

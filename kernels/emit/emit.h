@@ -35,6 +35,7 @@ typedef struct plait_emitter {
     plait_variables looked_up;                /* the data-dependent variables that are defined */
     plait_table atoms; /* the names of the quotients, minima and maxima that are defined */
     int32_t value_count;
+    bool has_streamed;
     bool uses_special_function;
 } plait_emitter;
 
@@ -54,6 +55,8 @@ const char *plait_emit_format(const plait_emitter *e, const char *format, ...) P
 const char *plait_emit_size(plait_emitter *e, plait_size size);
 /* The number of the kernel's buffer for a storage. */
 int32_t plait_emit_buffer(plait_emitter *e, int32_t storage, plait_dtype dtype);
+/* The same for one that the kernel writes. */
+int32_t plait_emit_written(plait_emitter *e, int32_t storage, plait_dtype dtype);
 
 /* value.c: writes an expression unless it has been, and returns its number: it is v<number>. */
 int32_t plait_emit_value(plait_emitter *e, plait_expr *expr);
@@ -63,7 +66,8 @@ const char *plait_emit_real(const plait_emitter *e, double real);
 /* access.c: what depends on how an index moves with the lanes. The first is for LOAD, INDEX and
  * INSIDE, and returns C for the vector. */
 const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *expr);
-void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value);
+void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait_dtype dtype,
+                      const plait_memory *memory, plait_size address);
 /* Folds the value into the root of a nest that scatters. */
 void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value);
 

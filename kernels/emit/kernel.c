@@ -19,9 +19,17 @@ static void emit_result(plait_emitter *e, plait_scope *scope) {
     int32_t value = plait_emit_value(e, nest->body);
     for (int32_t i = 0; i < nest->check_count; i++)
         emit_check(e, scope, &nest->checks[i]);
-    if (!nest->target)
-        return;
-    (nest->scatters ? plait_emit_update : plait_emit_store)(e, scope, value);
+    for (int32_t i = 0; i < nest->expr_count; i++) {
+        const plait_expr *store = nest->exprs[i];
+        if (store->kind == PLAIT_EXPR_STORE)
+            plait_emit_store(e, plait_scope_find(e, store->uses),
+                             plait_emit_value(e, store->args[0]), store->dtype,
+                             &e->fusion->memories[store->node->id], store->value);
+    }
+    if (nest->scatters)
+        plait_emit_update(e, scope, value);
+    else if (nest->target)
+        plait_emit_store(e, scope, value, nest->root->dtype, nest->target, nest->address);
 }
 
 static void emit_inner_loops(plait_emitter *e, plait_scope *scope, int32_t first) {
@@ -145,7 +153,6 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
     plait_emitter e = {
         .fusion = fusion, .sizes = fusion->sizes, .nest = nest, .atoms.arena = fusion->arena};
     e.task = (plait_task){.node = find_namesake(nest),
-                          .written = nest->target ? nest->target->storage : -1,
                           .updates = nest->scatters,
                           .cycles = zero,
                           .scratch_bytes = zero};
@@ -160,7 +167,7 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
         plait_emit_driver_call(&e);
     } else {
         emit_plain(&e);
-        if (nest->streams)
+        if (e.has_streamed)
             plait_scope_line(e.top, "end_streams();");
     }
     write_function(&e, &text, "EXPORT void NAME(run)(const plait_call *call)", e.top);

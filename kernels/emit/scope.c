@@ -41,6 +41,11 @@ int32_t plait_emit_buffer(plait_emitter *e, int32_t storage, plait_dtype dtype) 
     return e->buffer_count - 1;
 }
 
+int32_t plait_emit_written(plait_emitter *e, int32_t storage, plait_dtype dtype) {
+    PLAIT_PUSH(e->fusion->arena, e->task.written, e->task.written_count, storage);
+    return plait_emit_buffer(e, storage, dtype);
+}
+
 void plait_scope_line(plait_scope *scope, const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -136,7 +136,7 @@ static int32_t emit_scan(plait_emitter *e, plait_scope *scope, plait_expr *expr)
     if (expr->function == PLAIT_FN_MUL && plait_dtype_is_float(expr->dtype))
         plait_scope_line(scope, "REDO_OVERFLOW(%s, v%d, v%d, v%d);", type_of(expr), result, running,
                          value);
-    plait_scope_line(scope, "v%d = SHUFFLE(v%d, v%d, LANE_LAST);", running, result, result);
+    plait_scope_line(scope, "v%d = splat_%s(v%d[LANES - 1]);", running, type_of(expr), result);
     return result;
 }
 
@@ -160,6 +160,22 @@ static const char *spell(plait_emitter *e, plait_scope *scope, plait_expr *expr)
     }
 }
 
+/* The scratch has a vector for each trip along the row. */
+static const char *kept_at(const plait_emitter *e, const plait_expr *expr) {
+    return plait_emit_format(e, "(%s *)call->scratch + x%d * LANES", type_of(expr), expr->row_loop);
+}
+
+/* The two loops must have their lanes the same way. */
+static bool can_reuse(const plait_emitter *e, const plait_expr *expr) {
+    const plait_variable *variables = e->nest->variables;
+    return expr->keeper && (variables[expr->row_loop].lane == PLAIT_NO_VARIABLE) ==
+                               (variables[expr->keeper->row_loop].lane == PLAIT_NO_VARIABLE);
+}
+
+static const char *reuse(const plait_emitter *e, const plait_expr *expr) {
+    return plait_emit_format(e, "load_%s(%s)", type_of(expr), kept_at(e, expr));
+}
+
 int32_t plait_emit_value(plait_emitter *e, plait_expr *expr) {
     if (expr->name)
         return expr->name;
@@ -168,8 +184,15 @@ int32_t plait_emit_value(plait_emitter *e, plait_expr *expr) {
         return expr->name = emit_fold(e, scope, expr);
     if (expr->kind == PLAIT_EXPR_SCAN)
         return expr->name = emit_scan(e, scope, expr);
-    const char *text = spell(e, scope, expr);
+    const char *text = can_reuse(e, expr) ? reuse(e, expr) : spell(e, scope, expr);
     expr->name = ++e->value_count;
     plait_scope_line(scope, "const v%s v%d = %s;", type_of(expr), expr->name, text);
+    if (expr->keeps) {
+        plait_scope_line(scope, "store_%s(%s, v%d, LANES);", type_of(expr), kept_at(e, expr),
+                         expr->name);
+        e->task.scratch_bytes =
+            plait_size_affine(e->sizes, e->nest->variables[expr->row_loop].extent,
+                              (int64_t)e->fusion->isa->lanes * plait_dtypes[expr->dtype].bytes, 0);
+    }
     return expr->name;
 }

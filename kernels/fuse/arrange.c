@@ -71,24 +71,30 @@ static void order_loops(const arrangement *a, plait_loops *loops, plait_size add
         loops->at[i] = old.at[loops->at[i]];
 }
 
-/* Lays the root out in the order in which the nest reads. */
-static void place_root(const arrangement *a) {
-    plait_nest *nest = a->nest;
-    plait_size guide = find_main_load(a, 0);
-    int32_t dims = nest->root->shape.dims, order[PLAIT_MAX_DIMS];
+/* Lays a value out in the order in which `guide`, an address, goes through it. */
+static void place_value(const arrangement *a, plait_memory *memory, plait_value value,
+                        const plait_index *index, plait_size guide) {
+    int32_t dims = value->shape.dims, order[PLAIT_MAX_DIMS];
     double keys[PLAIT_MAX_DIMS], key = INFINITY;
-    bool guided = nest->root->op != PLAIT_OP_STORE;
+    bool guided = value->op != PLAIT_OP_STORE;
     for (int32_t d = 0; d < dims; d++) {
-        plait_variables set = plait_size_variables(nest->index.at[d]);
+        plait_variables set = plait_size_variables(index->at[d]);
         if (set) {
             int32_t innermost = PLAIT_MAX_VARIABLES - 1 - __builtin_clzll(set);
-            key = nest->anchor ? -innermost : find_stride(a, guide, innermost);
+            key = a->nest->anchor ? -innermost : find_stride(a, guide, innermost);
             guided &= isfinite(key) != 0;
         }
         keys[d] = key;
     }
     plait_order_descending(keys, dims, order);
-    plait_memory_place(a->fusion, nest->target, nest->root, guided ? order : NULL);
+    plait_memory_place(a->fusion, memory, value, guided ? order : NULL);
+}
+
+static plait_size find_address(const arrangement *a, plait_memory *memory, plait_value value,
+                               const plait_index *index, plait_size guide) {
+    if (!memory->placed)
+        place_value(a, memory, value, index, guide);
+    return plait_memory_address(a->sizes, memory, index, value->shape.dims);
 }
 
 /* A store of what is already in memory, at strides that will do, only names that memory. */
@@ -327,23 +333,6 @@ static void arrange_fold(const arrangement *a, plait_expr *fold) {
         vectorize(a, fold->loops.at[fold->loops.count - 1]);
 }
 
-/* Whole lines of a result that would not stay in the cache need not be fetched first. */
-static bool should_stream(const arrangement *a) {
-    const plait_nest *nest = a->nest;
-    int64_t element_bytes = plait_dtypes[nest->root->dtype].bytes,
-            cache_bytes = a->fusion->cpu->l3_bytes;
-    double bytes = plait_shape_estimate(a->sizes, &nest->root->shape, a->fusion->symbols) *
-                   (double)element_bytes;
-    if (nest->anchor || nest->scatters || nest->root->op == PLAIT_OP_SCATTER || !nest->target ||
-        nest->loops.count == 0 || element_bytes < 4 || cache_bytes == 0 ||
-        2 * bytes < (double)cache_bytes)
-        return false;
-    int32_t lane = nest->variables[nest->loops.at[nest->loops.count - 1]].lane;
-    return lane != PLAIT_NO_VARIABLE &&
-           (plait_size_is(nest->variables[lane].limit, a->fusion->isa->lanes) ||
-            nest->loops.count == 1);
-}
-
 bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
     arrangement a = {fusion, fusion->sizes, nest};
     for (int32_t i = 0; i < nest->expr_count; i++) {
@@ -355,18 +344,22 @@ bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest) {
     plait_nest_find_uses(nest);
     if (try_alias(&a))
         return false;
-    if (nest->target && !nest->target->placed)
-        place_root(&a);
-    nest->address = nest->target ? plait_memory_address(a.sizes, nest->target, &nest->index,
-                                                        nest->root->shape.dims)
+    plait_size load = find_main_load(&a, 0);
+    nest->address = nest->target ? find_address(&a, nest->target, nest->root, &nest->index, load)
                                  : constant(&a, 0);
+    for (int32_t i = 0; i < nest->expr_count; i++) {
+        plait_expr *expr = nest->exprs[i];
+        if (expr->kind == PLAIT_EXPR_STORE)
+            expr->value = find_address(&a, &fusion->memories[expr->node->id], expr->node,
+                                       &expr->index, nest->has_row ? load : nest->address);
+    }
+    plait_nest_find_keeper(fusion, nest);
     if (nest->anchor)
         arrange_epilogue(&a);
     else if (nest->scatters)
         arrange_scatter(&a);
     else
         arrange_own_loops(&a);
-    nest->streams = should_stream(&a);
     /* A fold's loops were made after those of the folds around it. */
     for (int32_t v = 0, count = nest->variable_count; v < count; v++) {
         plait_expr *fold = nest->variables[v].fold;

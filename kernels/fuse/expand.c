@@ -15,7 +15,7 @@ plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, 
         plait_index index;
     } key = {context->nest, context->guard, NULL, *index};
     for (; !is_empty(node) && plait_node_family(node) == PLAIT_FAMILY_VIEW &&
-           !fusion->users[node->id].is_output;
+           !fusion->memories[node->id].placed;
          node = node->args[0])
         key.index = plait_view_source(fusion->sizes, node, &key.index);
     for (int32_t d = 0; d < PLAIT_MAX_DIMS; d++)
@@ -191,16 +191,19 @@ void plait_expand(plait_expansion *expansion, plait_expr *expr) {
     }
 }
 
-bool plait_demand_is_whole(const plait_expr *demand) {
-    plait_variables left = plait_loops_variables(&demand->nest->loops);
+bool plait_demand_covers(const plait_expr *demand, plait_variables loops) {
     for (int32_t d = 0; d < demand->node->shape.dims; d++) {
         const plait_atom *atom = plait_size_as_atom(demand->index.at[d]);
         if (plait_size_is(demand->node->shape.at[d], 1))
             continue;
-        if (!atom || atom->kind != PLAIT_ATOM_VARIABLE || !(left >> atom->index & 1) ||
+        if (!atom || atom->kind != PLAIT_ATOM_VARIABLE || !(loops >> atom->index & 1) ||
             atom->left != demand->node->shape.at[d])
             return false;
-        left &= ~plait_variable_bit(atom->index);
+        loops &= ~plait_variable_bit(atom->index);
     }
-    return !left && !demand->guard && !demand->gathered && !demand->nest->anchor;
+    return !loops && !demand->guard && !demand->gathered && !demand->nest->anchor;
+}
+
+bool plait_demand_is_whole(const plait_expr *demand) {
+    return plait_demand_covers(demand, plait_loops_variables(&demand->nest->loops));
 }

@@ -21,7 +21,8 @@ typedef struct plait_expansion {
 plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, plait_value node,
                          const plait_index *index);
 
-/* Whether the loops of a demand's nest are just the dimensions of its node. */
+/* Whether these loops, or all of its nest's own, are just the dimensions of a demand's node. */
+bool plait_demand_covers(const plait_expr *demand, plait_variables loops);
 bool plait_demand_is_whole(const plait_expr *demand);
 
 /* Where in operand 0 a gather or a scatter goes, for the element of its indices that `expr` names:

@@ -5,12 +5,14 @@ static plait_task make_collective(plait_fusion *fusion, plait_value node) {
     plait_memory_place(fusion, result, node, NULL);
     int32_t storages[] = {fusion->memories[node->args[0]->id].storage, result->storage};
     plait_size zero = plait_size_const(fusion->sizes, 0);
-    return (plait_task){.node = node,
-                        .storages = plait_arena_copy(fusion->arena, storages, sizeof storages),
-                        .storage_count = PLAIT_COUNT_OF(storages),
-                        .written = result->storage,
-                        .cycles = zero,
-                        .scratch_bytes = zero};
+    return (plait_task){
+        .node = node,
+        .storages = plait_arena_copy(fusion->arena, storages, sizeof storages),
+        .storage_count = PLAIT_COUNT_OF(storages),
+        .written = plait_arena_copy(fusion->arena, &result->storage, sizeof result->storage),
+        .written_count = 1,
+        .cycles = zero,
+        .scratch_bytes = zero};
 }
 
 static void add_tasks(plait_fusion *fusion, plait_value loop, int32_t last);

@@ -1,5 +1,6 @@
 /* Which values are stored. A value is computed inside the one nest that uses it, unless that would
- * compute its elements many times over. Each nest stores one value, so nests cannot form a cycle.
+ * compute its elements many times over. A value that several nests use is stored by the first of
+ * them, or by one of its own.
  */
 #include "kernels/fuse/open.h"
 
@@ -109,37 +110,41 @@ static bool try_scan(plait_expr *demand) {
     return true;
 }
 
-/* One cheap step from a large value that is in memory anyway: each user can take that step, for
- * less than it costs to write the result and to read it. */
-static bool is_cheaper_than_memory(const grouping *g, plait_value node) {
-    enum { LARGE = 1 << 16, CHEAP = 2 };
-    const plait_fusion *fusion = g->fusion;
-    double elements = plait_shape_estimate(fusion->sizes, &node->shape, fusion->symbols);
-    if ((node->op != PLAIT_OP_MAP && node->op != PLAIT_OP_CAST) || element_cost(node) > CHEAP ||
-        elements < LARGE)
+/* Whether x is a few cheap steps from one large value that is in memory anyway. */
+static bool is_near_memory(const plait_fusion *fusion, plait_value x, int32_t steps,
+                           int32_t bytes) {
+    enum { CHEAP = 2 };
+    if ((x->op != PLAIT_OP_MAP && x->op != PLAIT_OP_CAST) || element_cost(x) > CHEAP || steps == 0)
         return false;
     int32_t large_operands = 0;
-    for (int32_t i = 0; i < node->arg_count; i++) {
-        plait_value x = node->args[i];
-        if (x->op == PLAIT_OP_BROADCAST)
+    for (int32_t i = 0; i < x->arg_count; i++) {
+        plait_value operand = x->args[i];
+        if (operand->op == PLAIT_OP_BROADCAST)
             continue;
-        while (x->op == PLAIT_OP_RESHAPE || x->op == PLAIT_OP_PERMUTE)
-            x = x->args[0];
-        if (!must_store(fusion, x) ||
-            plait_dtypes[x->dtype].bytes > plait_dtypes[node->dtype].bytes)
+        while (operand->op == PLAIT_OP_RESHAPE || operand->op == PLAIT_OP_PERMUTE)
+            operand = operand->args[0];
+        if (must_store(fusion, operand) ? plait_dtypes[operand->dtype].bytes > bytes
+                                        : !is_near_memory(fusion, operand, steps - 1, bytes))
             return false;
         large_operands++;
     }
-    const plait_demands *demands = &g->expansion.demands[node->id];
+    return large_operands == 1;
+}
+
+/* Each user can then take those steps, for less than it costs to write the result and read it. */
+static bool is_cheaper_than_memory(const plait_fusion *fusion, plait_value node,
+                                   const plait_demands *demands) {
+    enum { LARGE = 1 << 18, MOST_STEPS = 2 };
+    double elements = plait_shape_estimate(fusion->sizes, &node->shape, fusion->symbols);
     for (int32_t i = 0; i < demands->count; i++)
         if (plait_nest_count(fusion, demands->exprs[i]->nest, demand_variables(demands->exprs[i])) >
             MARGIN * elements)
             return false;
-    return large_operands == 1;
+    return elements >= LARGE &&
+           is_near_memory(fusion, node, MOST_STEPS, plait_dtypes[node->dtype].bytes);
 }
 
-static bool can_inline(grouping *g, plait_value node) {
-    const plait_demands *demands = &g->expansion.demands[node->id];
+static bool can_inline(grouping *g, plait_value node, const plait_demands *demands) {
     bool gathered = false, one_nest = true, roomy = true;
     plait_nest *nest = demands->exprs[0]->nest;
     for (int32_t i = 0; i < demands->count; i++) {
@@ -153,7 +158,7 @@ static bool can_inline(grouping *g, plait_value node) {
         return true;
     if (node->op == PLAIT_OP_SCAN)
         return demands->count == 1 && nest->loop == node->loop && try_scan(demands->exprs[0]);
-    if (!one_nest && is_cheaper_than_memory(g, node))
+    if (!one_nest && is_cheaper_than_memory(g->fusion, node, demands))
         return true;
     int32_t repeated = nest->repeated_cost + (demands->count - 1) * element_cost(node);
     if (!one_nest || nest->loop != node->loop || repeated > MOST_REPEATED_COST ||
@@ -167,18 +172,53 @@ static bool can_inline(grouping *g, plait_value node) {
     return true;
 }
 
+/* The demand from which the first nest to use a value can also store it, or NULL. */
+static plait_expr *find_host(grouping *g, plait_value node, const plait_demands *demands) {
+    if ((node->op != PLAIT_OP_MAP && node->op != PLAIT_OP_CAST && node->op != PLAIT_OP_REDUCE) ||
+        g->fusion->anchors[node->id] || demands->count == 0)
+        return NULL;
+    plait_nest *first = demands->exprs[0]->nest;
+    for (int32_t i = 1; i < demands->count; i++)
+        first = demands->exprs[i]->nest->number > first->number ? demands->exprs[i]->nest : first;
+    plait_demands own = {0};
+    plait_expr *host = NULL;
+    for (int32_t i = 0; i < demands->count; i++) {
+        plait_expr *demand = demands->exprs[i];
+        if (demand->nest != first)
+            continue;
+        PLAIT_PUSH(g->fusion->arena, own.exprs, own.count, demand);
+        if (plait_demand_covers(demand,
+                                demand_variables(demand) & plait_loops_variables(&first->loops)))
+            host = demand;
+    }
+    if (!host || host == first->body || first->scatters || !first->target ||
+        first->loop != node->loop || !can_inline(g, node, &own))
+        return NULL;
+    return plait_demand_is_whole(host) || (first->has_row && plait_demand_covers(host, first->row))
+               ? host
+               : NULL;
+}
+
 static void visit(grouping *g, plait_value node) {
     plait_fusion *fusion = g->fusion;
     const plait_demands *demands = &g->expansion.demands[node->id];
-    bool stored = must_store(fusion, node) ||
-                  (demands->count > 0 && !fusion->anchors[node->id] && !can_inline(g, node));
+    bool stored = must_store(fusion, node) || (demands->count > 0 && !fusion->anchors[node->id] &&
+                                               !can_inline(g, node, demands));
+    plait_expr *host = stored ? find_host(g, node, demands) : NULL;
     for (int32_t i = 0; i < demands->count; i++) {
-        if (stored)
+        if (stored && !(host && host->nest == demands->exprs[i]->nest))
             demands->exprs[i]->kind = PLAIT_EXPR_LOAD;
         else
             plait_expand(&g->expansion, demands->exprs[i]);
     }
-    if (stored)
+    if (host)
+        plait_nest_add_expr(fusion, host->nest,
+                            (plait_expr){.kind = PLAIT_EXPR_STORE,
+                                         .dtype = node->dtype,
+                                         .node = node,
+                                         .index = host->index,
+                                         .args = {host}});
+    else if (stored)
         plait_open_nests(&g->expansion, node);
 }
 

@@ -4,6 +4,9 @@
 #include <string.h>
 
 static void place(plait_fusion *fusion, plait_memory *memory, plait_storage storage) {
+    /* What is read again in this call may yet be found in the cache. */
+    double bytes = plait_size_estimate(storage.bytes, fusion->symbols) * (storage.port ? 2 : 1);
+    memory->streams = fusion->cpu->l3_bytes > 0 && bytes >= (double)fusion->cpu->l3_bytes;
     memory->placed = true;
     memory->storage = fusion->tasks.storage_count;
     memory->offset = plait_size_const(fusion->sizes, 0);

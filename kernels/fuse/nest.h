@@ -1,8 +1,9 @@
 /* Loop nests: the form of a kernel between the graph and C.
  *
- * A nest computes one value of the graph, its root, as an expression of loop variables. Views have
+ * A nest computes a value of the graph, its root, as an expression of loop variables. Views have
  * become index arithmetic, and a reduction is an expression with loops of its own. Nothing here
- * says where a statement goes: each is placed in the outermost loop that binds its variables. */
+ * says where a statement goes: each is placed in the outermost loop that binds its variables. It
+ * may store what it computes on the way, too. */
 #ifndef PLAIT_KERNELS_NEST_H
 #define PLAIT_KERNELS_NEST_H
 
@@ -39,8 +40,9 @@ typedef enum plait_expr_kind {
     PLAIT_EXPR_TILE,     /* the result of the nest's anchor */
     PLAIT_EXPR_MAP,
     PLAIT_EXPR_CAST,
-    PLAIT_EXPR_FOLD, /* `function` over `loops` */
-    PLAIT_EXPR_SCAN, /* `function` along `value`, which is the one loop outside the row */
+    PLAIT_EXPR_FOLD,  /* `function` over `loops` */
+    PLAIT_EXPR_SCAN,  /* `function` along `value`, which is the one loop outside the row */
+    PLAIT_EXPR_STORE, /* its operand, as `node` at `index`, whose address becomes `value` */
 } plait_expr_kind;
 
 typedef struct plait_expr {
@@ -58,6 +60,10 @@ typedef struct plait_expr {
     struct plait_expr *args[3];
     plait_size value, extent;
     plait_loops loops;
+    /* The same element of the row, in an earlier loop, which keeps it for this one; or NULL. */
+    struct plait_expr *keeper;
+    int32_t row_loop; /* for both of those: the loop along the row */
+    bool keeps;
 
     plait_variables uses; /* filled in by plait_nest_find_uses */
     int32_t name;         /* in C; 0 until it has been written */
@@ -77,6 +83,7 @@ typedef struct plait_variable {
 /* Where a value is kept. */
 typedef struct plait_memory {
     bool placed;
+    bool streams; /* it is too large for the caches, and is stored past them */
     int32_t storage;
     plait_size offset;
     plait_size strides[PLAIT_MAX_DIMS];
@@ -88,6 +95,7 @@ typedef struct plait_nest_check {
 } plait_nest_check;
 
 typedef struct plait_nest {
+    int32_t number; /* among the nests */
     plait_value root;
     plait_memory *target; /* NULL if the root is a check */
     plait_index index;    /* where in the root the body goes */
@@ -114,7 +122,6 @@ typedef struct plait_nest {
     plait_variables row;
     /* The innermost loop goes through the rows of a square, and the vector loop is around it. */
     bool has_squares;
-    bool streams; /* the root is too large for any cache, and is stored past them */
 
     plait_expr **exprs; /* users before their operands, mostly */
     int32_t expr_count;
@@ -146,6 +153,8 @@ void plait_fusion_make_nests(plait_fusion *fusion);
 /* arrange.c: lays out the root, and orders, merges and vectorizes the loops. Returns false if the
  * nest need not run, since its root is already in memory. */
 bool plait_nest_arrange(plait_fusion *fusion, plait_nest *nest);
+/* keep.c: lets a costly value that two loops along a row need be computed by the first alone. */
+void plait_nest_find_keeper(plait_fusion *fusion, plait_nest *nest);
 
 /* memory.c */
 void plait_memory_place_port(plait_fusion *fusion, plait_memory *memory, const plait_port *port);

@@ -8,6 +8,7 @@ bool plait_has_own_memory(plait_value node) {
 /* A nest with a loop for each dimension of `shape`. */
 static plait_nest *open_nest(plait_fusion *fusion, plait_value root, const plait_shape *shape) {
     plait_nest *nest = PLAIT_NEW(fusion->arena, plait_nest, 1);
+    nest->number = fusion->nest_count;
     nest->root = root;
     nest->loop = root->loop;
     nest->target = &fusion->memories[root->id];
@@ -171,12 +172,21 @@ static void open_root(plait_expansion *expansion, plait_value node) {
     }
 }
 
+/* Such an output is a copy. Made last, it leaves the value to be computed by its other users. */
+static bool is_shared_view(const plait_fusion *fusion, plait_value x) {
+    bool shared = false;
+    for (; plait_node_family(x) == PLAIT_FAMILY_VIEW && !fusion->anchors[x->id]; x = x->args[0])
+        shared |= fusion->users[x->args[0]->id].count > 1;
+    return shared;
+}
+
 void plait_open_outputs(plait_expansion *expansion) {
     plait_fusion *fusion = expansion->fusion;
     for (int32_t i = 0; i < fusion->graph->output_count; i++) {
         const plait_port *port = &fusion->graph->outputs[i];
         plait_memory *memory = &fusion->memories[port->value->id];
-        if (memory->placed || plait_has_own_memory(port->value)) {
+        if (memory->placed || plait_has_own_memory(port->value) ||
+            is_shared_view(fusion, port->value)) {
             memory = PLAIT_NEW(fusion->arena, plait_memory, 1);
             open_copy(expansion, port->value, memory, port->value);
         }

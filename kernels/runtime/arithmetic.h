@@ -39,16 +39,6 @@
         return SHUFFLE((vi32)low, (vi32)high, EVEN_LANE);                                          \
     }
 
-typedef union {
-    vi64 whole;
-    half_i64 half[2];
-} halves_i64;
-
-typedef union {
-    vf64 whole;
-    half_f64 half[2];
-} halves_f64;
-
 /* BITS is the integer type as wide as T. */
 #define WHERE(T, BITS)                                                                             \
     INLINE v##T where_##T(vb8 condition, v##T yes, v##T no) {                                      \

@@ -42,7 +42,6 @@ LOGADDEXP(f64)
 #define LANE_BEFORE_2(lane) LANE_BEFORE(2, lane)
 #define LANE_BEFORE_4(lane) LANE_BEFORE(4, lane)
 #define LANE_BEFORE_8(lane) LANE_BEFORE(8, lane)
-#define LANE_LAST(lane) (LANES - 1)
 
 /* Leaves in each lane of the variable x the fold of the lanes up to it. */
 #define SCAN_LANES(function, x, identity)                                                          \

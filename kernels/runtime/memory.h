@@ -32,10 +32,19 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
 }
 
 #define LANE_X(lane) x
-#define MEMORY_FUNCTIONS(T)                                                                        \
+#define SPLAT(T)                                                                                   \
     INLINE v##T splat_##T(T x) {                                                                   \
         return (v##T){LANE_LIST(LANE_X)};                                                          \
-    }                                                                                              \
+    }
+/* gcc would fill a vector that is wider than a register through memory. */
+#define SPLAT_WIDE(T)                                                                              \
+    INLINE v##T splat_##T(T x) {                                                                   \
+        half_##T half = x - (half_##T){0};                                                         \
+        return (halves_##T){.half = {half, half}}.whole;                                           \
+    }
+
+#define MEMORY_FUNCTIONS(T, SPLATTING)                                                             \
+    SPLATTING(T)                                                                                   \
     INLINE v##T load_##T(const T *from) {                                                          \
         v##T x;                                                                                    \
         __builtin_memcpy(&x, from, sizeof x);                                                      \
@@ -60,22 +69,22 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
         *to = x[0];                                                                                \
     }
 
-MEMORY_FUNCTIONS(u8)
-MEMORY_FUNCTIONS(i8)
-MEMORY_FUNCTIONS(i16)
-MEMORY_FUNCTIONS(i32)
-MEMORY_FUNCTIONS(i64)
-MEMORY_FUNCTIONS(f16)
-MEMORY_FUNCTIONS(bf16)
-MEMORY_FUNCTIONS(f32)
-MEMORY_FUNCTIONS(f64)
+MEMORY_FUNCTIONS(u8, SPLAT)
+MEMORY_FUNCTIONS(i8, SPLAT)
+MEMORY_FUNCTIONS(i16, SPLAT)
+MEMORY_FUNCTIONS(i32, SPLAT)
+MEMORY_FUNCTIONS(i64, SPLAT_WIDE)
+MEMORY_FUNCTIONS(f16, SPLAT)
+MEMORY_FUNCTIONS(bf16, SPLAT)
+MEMORY_FUNCTIONS(f32, SPLAT)
+MEMORY_FUNCTIONS(f64, SPLAT_WIDE)
 
 INLINE vb8 splat_b8(b8 x) {
     return splat_i32(-(x != 0));
 }
 
 INLINE vb8 load_b8(const b8 *from) {
-    return widen_from_u8(load_u8(from)) != 0;
+    return widen_from_i8(load_u8(from) != 0);
 }
 
 INLINE vb8 load_lanes_b8(const b8 *from, i64 first, i64 end) {

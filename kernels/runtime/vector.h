@@ -37,6 +37,16 @@ typedef char vchar __attribute__((vector_size(LANES)));
 typedef int64_t half_i64 __attribute__((vector_size(LANES * 4)));
 typedef double half_f64 __attribute__((vector_size(LANES * 4)));
 
+typedef union {
+    vi64 whole;
+    half_i64 half[2];
+} halves_i64;
+
+typedef union {
+    vf64 whole;
+    half_f64 half[2];
+} halves_f64;
+
 #define CONVERT(type, x) __builtin_convertvector(x, v##type)
 
 /* LANE_LIST(f) is f(0), f(1), and so on. SLEEF names its functions by their lanes. */

@@ -69,7 +69,8 @@ plait_value test_layer_norm(test_case *c, plait_value x) {
 plait_status test_try_plan(test_case *c, plait_plan **plan) {
     assert_ok(plait_graph_status(c->graph, &c->error), &c->error);
     /* A small cache makes modest matrices take every path of the loop nest. */
-    plait_machine_rank rank = {.cpu = {.isa = c->isa, .l2_bytes = 64 << 10}, .threads = 2};
+    plait_machine_rank rank = {.cpu = {.isa = c->isa, .l2_bytes = 64 << 10, .l3_bytes = 4 << 10},
+                               .threads = 2};
     plait_machine_rank *ranks = PLAIT_NEW(c->arena, plait_machine_rank, c->rank_count);
     for (int32_t r = 0; r < c->rank_count; r++)
         ranks[r] = rank;
