@@ -11,10 +11,14 @@ static plait_value hardtanh(aten_lowering *l) {
     return aten_clamp(l, "min_val", "max_val");
 }
 
-static plait_value sigmoid(aten_lowering *l) {
-    plait_value negated = aten_unary(l, PLAIT_FN_NEG, aten_self(l));
+plait_value aten_sigmoid(aten_lowering *l, plait_value x) {
+    plait_value negated = aten_unary(l, PLAIT_FN_NEG, x);
     plait_value odds = aten_unary(l, PLAIT_FN_EXP, negated);
     return aten_reciprocal(l, aten_with_number(l, PLAIT_FN_ADD, odds, 1));
+}
+
+static plait_value sigmoid(aten_lowering *l) {
+    return aten_sigmoid(l, aten_self(l));
 }
 
 static plait_value leaky_relu(aten_lowering *l) {
@@ -41,14 +45,17 @@ static plait_value approximate_erf(aten_lowering *l, plait_value x) {
     return aten_unary(l, PLAIT_FN_TANH, aten_with_number(l, PLAIT_FN_MUL, inner, sqrt(M_2_PI)));
 }
 
-static plait_value gelu(aten_lowering *l) {
-    plait_value x = aten_self(l);
+plait_value aten_gelu(aten_lowering *l, plait_value x) {
     plait_value curve =
         aten_is_text(l, "approximate", "tanh")
             ? approximate_erf(l, x)
             : aten_unary(l, PLAIT_FN_ERF, aten_with_number(l, PLAIT_FN_MUL, x, M_SQRT1_2));
     plait_value half = aten_with_number(l, PLAIT_FN_MUL, x, 0.5);
     return aten_binary(l, PLAIT_FN_MUL, half, aten_with_number(l, PLAIT_FN_ADD, curve, 1));
+}
+
+static plait_value gelu(aten_lowering *l) {
+    return aten_gelu(l, aten_self(l));
 }
 
 const aten_op aten_activation_ops[] = {

@@ -34,12 +34,16 @@ typedef struct aten_op {
 
 /* One table for each family, ended by a row without a name. */
 extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[], aten_join_ops[],
-    aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_pooling_ops[],
-    aten_index_ops[], aten_product_ops[];
+    aten_constructor_ops[], aten_reduction_ops[], aten_norm_ops[], aten_index_ops[],
+    aten_product_ops[];
 extern const aten_op aten_comparison_ops[], aten_elementary_ops[], aten_special_ops[],
     aten_bits_ops[], aten_distance_ops[], aten_histogram_ops[];
 extern const aten_op aten_scatter_ops[], aten_sort_ops[];
 extern const aten_op aten_random_ops[], aten_strided_ops[], aten_grouped_ops[];
+extern const aten_op aten_convolution_ops[], aten_unfold_ops[], aten_average_pool_ops[],
+    aten_max_pool_ops[], aten_padding_ops[], aten_resample_ops[], aten_area_ops[],
+    aten_grid_sample_ops[], aten_attention_ops[], aten_transformer_ops[], aten_loss_ops[],
+    aten_ctc_ops[], aten_embedding_bag_ops[], aten_recurrent_ops[];
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);
@@ -108,6 +112,22 @@ plait_value aten_reciprocal(aten_lowering *l, plait_value x);
 plait_value aten_is_nan(aten_lowering *l, plait_value x);
 plait_value aten_is_infinite(aten_lowering *l, plait_value x);
 
+static inline plait_value aten_add(aten_lowering *l, plait_value a, plait_value b) {
+    return aten_binary(l, PLAIT_FN_ADD, a, b);
+}
+
+static inline plait_value aten_sub(aten_lowering *l, plait_value a, plait_value b) {
+    return aten_binary(l, PLAIT_FN_SUB, a, b);
+}
+
+static inline plait_value aten_mul(aten_lowering *l, plait_value a, plait_value b) {
+    return aten_binary(l, PLAIT_FN_MUL, a, b);
+}
+
+static inline plait_value aten_div(aten_lowering *l, plait_value a, plait_value b) {
+    return aten_binary(l, PLAIT_FN_DIV, a, b);
+}
+
 /* The shape that both broadcast to. */
 plait_shape aten_common_shape(aten_lowering *l, const plait_shape *a, const plait_shape *b);
 /* x with dimensions of size 1 around its own, which start at `dim` of `dims`. */
@@ -128,6 +148,9 @@ static inline uint32_t aten_span(int32_t first, int32_t end) {
 
 /* A lowering: the row's variant is a function of `self` and, if it takes two operands, `other`. */
 plait_value aten_map_self(aten_lowering *l);
+plait_value aten_sigmoid(aten_lowering *l, plait_value x);
+/* The exact form, unless the node's `approximate` is "tanh". */
+plait_value aten_gelu(aten_lowering *l, plait_value x);
 /* `self`, held between the arguments of these names, of which either may be None. */
 plait_value aten_clamp(aten_lowering *l, const char *low, const char *high);
 /* By products or a root, where those will do. */

@@ -6,31 +6,26 @@ from typing import Any
 
 import torch
 
-from plait import _native
+from plait import _losses, _native, _recurrent, _rerouting, _resample
 
 aten = torch.ops.aten
+
+_losses.install()
+_recurrent.install()
+_resample.install()
 
 # Beyond those that lead to core ATen. None of these leaves a `prims` op in the graph.
 _FURTHER = [
     aten._addmm_activation,
-    aten._batch_norm_no_update,
-    aten._batch_norm_with_update,
-    aten._batch_norm_with_update_functional,
     aten.addmv,
     aten.as_strided_copy,
-    aten.batch_norm_backward,
     aten.dist,
-    aten.grid_sampler_2d,
     aten.narrow_copy,
     aten.permute_copy,
     aten.rrelu_with_noise_backward,
     aten.tril_indices,
     aten.triu_indices,
     aten.unbind_copy,
-    aten.upsample_bicubic2d,
-    aten.upsample_bilinear2d,
-    aten.upsample_nearest2d,
-    aten.upsample_trilinear3d,
     aten.view_copy,
 ]
 
@@ -44,6 +39,7 @@ def for_export() -> Any:
     """A new table each time, since it takes in the custom ops that exist when it is first read."""
     table = torch.export.default_decompositions()
     table.update(torch._decomp.get_decompositions(_FURTHER))
+    table.update(_rerouting.decompositions)
     for op in list(filter(is_lowered, table)):
         table.pop(op)
     return table

@@ -119,6 +119,11 @@ def watch():
     work.fallbacks = _runs_by_pytorch() - fallbacks
 
 
+def _answer(sender, function, item):
+    torch.set_num_threads(1)  # Or autograd's threads would race to rebuild the pool after the fork.
+    sender.send(function(item))
+
+
 def isolated(function, items, jobs):
     """Yields (item, function(item)) as each is ready. Each call has a process of its own, and the
     result is None if that dies."""
@@ -132,7 +137,7 @@ def isolated(function, items, jobs):
         while waiting and len(running) < jobs:
             item = waiting.pop()
             receiver, sender = context.Pipe(duplex=False)
-            child = context.Process(target=lambda s, i: s.send(function(i)), args=(sender, item))
+            child = context.Process(target=_answer, args=(sender, function, item))
             child.start()
             sender.close()
             running[receiver] = item, child

@@ -1,0 +1,60 @@
+/* Matrix products. */
+#include "graph/aten/nn/nn.h"
+
+plait_value nn_matmul(aten_lowering *l, plait_value a, plait_value b) {
+    if (plait_dtypes[aten_dtype(a)].category != PLAIT_CATEGORY_INTEGER)
+        return plait_build_matmul(l->graph, a, b);
+    int32_t inner = aten_shape(l, a).dims - 1;
+    plait_graph_require_equal(l->graph, nn_extent(l, a, inner), nn_extent(l, b, inner - 1),
+                              "the inner sizes of a matmul");
+    plait_value terms =
+        aten_mul(l, nn_merge(l, a, inner + 1, inner + 1), nn_merge(l, b, inner - 1, inner - 1));
+    return nn_split(l,
+                    plait_build_reduce(l->graph, PLAIT_FN_ADD, terms, aten_span(inner, inner + 1)),
+                    inner, NULL, 0);
+}
+
+plait_value nn_linear(aten_lowering *l, plait_value x, plait_value weight, plait_value bias) {
+    plait_shape shape = aten_shape(l, x);
+    x = nn_matmul(l, nn_merge(l, x, 0, shape.dims - 1), nn_transpose(l, weight));
+    return nn_split(l, bias ? aten_add(l, x, bias) : x, 0, shape.at, shape.dims - 1);
+}
+
+static plait_value matmul(aten_lowering *l) {
+    plait_value a = nn_widened(l, "self");
+    return nn_matmul(l, a, nn_factor(l, "mat2", "self"));
+}
+
+static plait_value scaled(aten_lowering *l, plait_value x, const char *name) {
+    if (aten_is_number(l, name, 1))
+        return x;
+    return aten_mul(l, x, aten_operand(l, name, l->dtype));
+}
+
+/* beta * self + alpha * a b. A term whose factor is zero is not read, so its NaNs do not spread. */
+static plait_value add_product(aten_lowering *l, plait_value a, plait_value b) {
+    plait_value product = aten_is_number(l, "alpha", 0) ? nn_zeros(l, a, &l->shape)
+                                                        : scaled(l, nn_matmul(l, a, b), "alpha");
+    if (aten_is_number(l, "beta", 0))
+        return product;
+    return aten_add(l, product, scaled(l, nn_widened(l, "self"), "beta"));
+}
+
+static plait_value addmm(aten_lowering *l) {
+    plait_value a = nn_factor(l, "mat1", "self");
+    return add_product(l, a, nn_factor(l, "mat2", "self"));
+}
+
+/* The sum over the batch is part of the inner dimension. */
+static plait_value addbmm(aten_lowering *l) {
+    plait_value a = nn_merge(l, nn_move_dim(l, nn_factor(l, "batch1", "self"), 0, 1), 1, 3);
+    return add_product(l, a, nn_merge(l, nn_factor(l, "batch2", "self"), 0, 2));
+}
+
+const aten_op aten_product_ops[] = {
+    {"mm.default", matmul, 0},
+    {"bmm.default", matmul, 0},
+    {"addmm.default", addmm, 0},
+    {"addbmm.default", addbmm, 0},
+    {0},
+};
