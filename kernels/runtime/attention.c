@@ -59,10 +59,8 @@ INLINE i64 count_seen_keys(const queries *tile) {
 
 /* e^x for x <= 0. What would be subnormal is zero, since some CPUs take long over those. */
 INLINE vf32 weight_of(vf32 x) {
-    vi32 power;
-    vf32 excess = split_exp(at_least(splat_f32(-88), x), &power);
-    vf32 scale = power_of_two(power);
-    return multiply_add(excess, scale, scale);
+    exp_parts e = split_exp(at_least(splat_f32(-88), x));
+    return e.fraction * power_of_two(e.power);
 }
 
 /* Scales and masks the scores of `count` keys from `first_key` on, and raises `highest` to them. */

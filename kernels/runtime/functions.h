@@ -95,19 +95,29 @@ INLINE vf32 polynomial(vf32 x, const float *coefficients, int count) {
     return sum;
 }
 
-/* e^x as 2^power * (1 + excess), for |x| < 170. */
-INLINE vf32 split_exp(vf32 x, vi32 *power) {
+/* e^x is 2^power * fraction. What a caller does not read is not computed. */
+typedef struct exp_parts {
+    vi32 power;
+    vf32 whole; /* the power again */
+    vf32 fraction;
+    vf32 excess; /* of the fraction over 1, to full precision */
+} exp_parts;
+
+/* For |x| < 170. */
+INLINE exp_parts split_exp(vf32 x) {
     static const float series[] = {0.00138825151F, 0.0083665989F, 0.0416672023F, 0.16666543F,
                                    0.499999981F};
     /* Adding this leaves the nearest integer in the low bits. */
     const vf32 rounder = splat_f32(0x1.8p23F);
     vf32 shifted = multiply_add(x, splat_f32(1.44269504F), rounder);
     vf32 whole = shifted - rounder;
-    *power = (vi32)shifted - (vi32)rounder;
     /* ln 2 in two parts, the first short enough for its product to be exact. */
     vf32 rest = multiply_add(whole, splat_f32(-0x1.62e4p-1F), x);
     rest = multiply_add(whole, splat_f32(-1.42860677e-6F), rest);
-    return multiply_add(rest * rest, polynomial(rest, series, 5), rest);
+    vf32 curve = polynomial(rest, series, 5), one = splat_f32(1);
+    return (exp_parts){(vi32)shifted - (vi32)rounder, whole,
+                       multiply_add(multiply_add(curve, rest, one), rest, one),
+                       multiply_add(rest * rest, curve, rest)};
 }
 
 INLINE vf32 power_of_two(vi32 power) {
@@ -115,32 +125,29 @@ INLINE vf32 power_of_two(vi32 power) {
 }
 
 INLINE vf32 exp_f32(vf32 x) {
-    vi32 power;
-    vf32 excess = split_exp(at_least(splat_f32(-104), at_most(splat_f32(89), x)), &power);
+    exp_parts e = split_exp(at_least(splat_f32(-104), at_most(splat_f32(89), x)));
 #if defined(__AVX512F__)
-    __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(1 + excess), "v"(CONVERT(f32, power)));
+    __asm__("vscalefps %2, %1, %0" : "=v"(x) : "v"(e.fraction), "v"(e.whole));
     return x;
 #else
     /* In two factors, since the result may be subnormal or just below infinity. */
-    vf32 first = power_of_two(power >> 1);
-    return multiply_add(excess, first, first) * power_of_two(power - (power >> 1));
+    vf32 first = power_of_two(e.power >> 1);
+    return e.fraction * first * power_of_two(e.power - (e.power >> 1));
 #endif
 }
 
 /* e^x - 1, for |x| < 80. */
 INLINE vf32 expm1_within(vf32 x) {
-    vi32 power;
-    vf32 excess = split_exp(x, &power);
-    vf32 scale = power_of_two(power);
-    return multiply_add(excess, scale, scale - 1);
+    exp_parts e = split_exp(x);
+    vf32 scale = power_of_two(e.power);
+    return multiply_add(e.excess, scale, scale - 1);
 }
 
 INLINE vf32 expm1_f32(vf32 x) {
     /* Half of it, since 2^power itself may overflow. */
-    vi32 power;
-    vf32 excess = split_exp(at_least(splat_f32(-20), at_most(splat_f32(89), x)), &power);
-    vf32 half = power_of_two(power - 1);
-    return where_f32(abs_f32(x) < 0x1p-25F, x, 2 * multiply_add(excess, half, half - 0.5F));
+    exp_parts e = split_exp(at_least(splat_f32(-20), at_most(splat_f32(89), x)));
+    vf32 half = power_of_two(e.power - 1);
+    return where_f32(abs_f32(x) < 0x1p-25F, x, 2 * multiply_add(e.excess, half, half - 0.5F));
 }
 
 /* log x, with `correction` added before the last rounding. */
