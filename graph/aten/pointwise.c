@@ -67,7 +67,9 @@ static plait_value divisor(aten_lowering *l, plait_dtype dtype) {
     bool is_safe = aten_argument(l, "other")->kind == PLAIT_ARGUMENT_INTEGER &&
                    !aten_is_number(l, "other", 0) && !aten_overflow(l, "other", dtype);
     if (!plait_dtype_is_float(dtype) && !is_safe) {
-        plait_value ok = aten_with_number(l, PLAIT_FN_NE, b, 0);
+        plait_value count = plait_build_size(l->graph, plait_shape_count(l->sizes, &l->shape));
+        plait_value ok = aten_binary(l, PLAIT_FN_OR, aten_with_number(l, PLAIT_FN_NE, b, 0),
+                                     aten_with_number(l, PLAIT_FN_EQ, count, 0));
         plait_build_check(l->graph, ok, aten_cast(l, b, PLAIT_I64),
                           "ZeroDivisionError: an integer divisor is");
     }

@@ -192,6 +192,9 @@ class _Exporter:
 
     def _add_ops(self) -> None:
         ops = list(filter(_fx.is_op, self._program.graph.nodes))
+        for node in filter(_fx.is_break, ops):
+            place = " at ".join(filter(None, (_fx.op_name(node), _fx.source_line(node))))
+            raise InexpressibleError(f"{place} takes a size, a number or a branch from data")
         if any(map(_fx.is_random, ops)):
             self._capture.add_key("state")
             self._weights.append(_tensors.draw_key())

@@ -57,17 +57,17 @@ def _name(node: Node) -> str:
 def _example(node: Node) -> Any:
     """Its value in eager mode, if that is an ordinary tensor."""
     value = node.meta.get("example_value")
-    is_ordinary = type(value) is FakeTensor and value.layout == torch.strided
+    is_ordinary = type(value) is FakeTensor and value.is_cpu and value.layout == torch.strided
     return value if is_ordinary else None
 
 
 def _stand_in(node: Node) -> Any:
     """A real value like the node's example."""
-    value = node.meta["example_value"]
-    if isinstance(value, torch.SymFloat):
+    value = node.meta.get("example_value")
+    if isinstance(value, (torch.SymInt, torch.SymFloat, torch.SymBool)):
         return value.node.hint
     if not isinstance(value, torch.Tensor):
-        return example_value(value)
+        return value
     shape, strides = (list(map(example_value, sizes)) for sizes in (value.shape, value.stride()))
     return torch.empty_strided(shape, strides, dtype=value.dtype, device="cpu").fill_(1)
 
@@ -80,7 +80,7 @@ def _order_in_eager(node: Node) -> list[int] | None:
     call: Any = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
     try:
         result = call(*map_arg(node.args, _stand_in), **map_arg(node.kwargs, _stand_in))
-    except (RuntimeError, TypeError, ValueError):  # Sizes that come from data are only guessed.
+    except (RuntimeError, TypeError, ValueError):  # A number that comes from data has no example.
         return None
     return None if is_plain(result, layout_order(_example(node))) else layout_order(result)
 

@@ -1,5 +1,6 @@
 """Where a running graph finds the values of its symbols, and of the sizes made from them."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,28 +16,36 @@ from plait._sizes import SizeTable, symbol_range
 _Query = tuple[Any, ...]  # A method of a tensor and its arguments; empty for the value itself.
 
 
-def _numbers_in(value: Any) -> Iterator[tuple[Any, _Query]]:
-    if not isinstance(value, torch.Tensor):
+def _sizes_of(value: Any) -> Iterator[tuple[Any, _Query]]:
+    if isinstance(value, torch.Tensor):
+        yield from ((size, ("size", dim)) for dim, size in enumerate(value.shape))
+    else:
         yield value, ()
-        return
-    yield from ((size, ("size", dim)) for dim, size in enumerate(value.shape))
-    if value.layout == torch.strided:
+
+
+def _layout_of(value: Any) -> Iterator[tuple[Any, _Query]]:
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
         yield from ((stride, ("stride", dim)) for dim, stride in enumerate(value.stride()))
         yield value.storage_offset(), ("storage_offset",)
+
+
+def _brings_symbols(node: Node) -> bool:
+    maker = _fx.producer(node)
+    return node.op == "placeholder" or _fx.is_break(maker) or _fx.binds_symbols(maker)
 
 
 class Symbols:
     def __init__(self, graph: Graph) -> None:
         self._environment: Any = None
         self._places: dict[sympy.Symbol, tuple[Node, _Query]] = {}
-        for node in graph.nodes:
-            maker = _fx.producer(node)
-            if node.op == "placeholder" or _fx.is_break(maker) or _fx.binds_symbols(maker):
-                for number, query in _numbers_in(_fx.value_of(node)):
-                    if isinstance(number, (torch.SymInt, torch.SymFloat)):
-                        self._environment = number.node.shape_env
-                        if number.node.expr.is_Symbol:
-                            self._places.setdefault(number.node.expr, (node, query))
+        nodes = list(filter(_brings_symbols, graph.nodes))
+        # Sizes come first, since a real stride may differ from the traced one.
+        for numbers_in, node in itertools.product((_sizes_of, _layout_of), nodes):
+            for number, query in numbers_in(_fx.value_of(node)):
+                if isinstance(number, (torch.SymInt, torch.SymFloat)):
+                    self._environment = number.node.shape_env
+                    if number.node.expr.is_Symbol:
+                        self._places.setdefault(number.node.expr, (node, query))
 
     def start_table(self) -> SizeTable:
         ranges = {symbol: symbol_range(self._environment, symbol) for symbol in self._places}

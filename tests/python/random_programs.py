@@ -50,7 +50,8 @@ INDEXING = """
 JUMPS = """
     {a} > {b} ; {a} == {i} ; torch.where({a} > 0, {a}, {b}) ; torch.maximum({a}, {b}) ; {a}.abs()
     {a}.relu() ; {a}.clamp(-{s}, {k}) ; {a}.floor() ; {a}.round() ; {a}.sign() ; {a} % {k}
-    {a}.detach() // {k} ; {a} & {b} ; {a} ^ ({b} * 3 << {s}) ; ~{a} ; {a}.masked_fill({b} < 0, {k})
+    {a}.detach() // {k} ; {a} & {b} ; {a} ^ ({b} * 3 << {s}) ; ~{a}
+    {a}.masked_fill({b} < 0, {k})
     {a}.to({dtype}) ; {a}.abs().to({dtype}) ; {a}.float() ; {a}.masked_scatter({a} > 0, {a} + 1)
 """
 SELECTIONS = """

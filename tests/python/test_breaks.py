@@ -6,22 +6,26 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from database import watch
-from support import assert_same, compiled, mlp
+from support import Function, assert_same, compiled, growth, kernels_run, mlp
 from torch import nn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
+from torch.profiler import profile
 
 import plait
+
+
+def fallbacks():
+    return Counter(plait.stats()["fallback_ops"])
 
 
 @contextmanager
 def only_plait_computes(*ops):
     """Kernels run, nothing falls back, and PyTorch's profiler sees none of these ops."""
-    with watch() as work, torch.profiler.profile() as profile:
+    with growth(kernels_run) as kernels, growth(fallbacks) as missed, profile() as seen:
         yield
-    assert work.kernels > 0 and not work.fallbacks
-    assert not {event.name for event in profile.events()} & {f"aten::{op}" for op in ops}
+    assert kernels() > 0 and not missed()
+    assert not {event.name for event in seen.events()} & {f"aten::{op}" for op in ops}
 
 
 def masked_twice(x):
@@ -58,6 +62,11 @@ def test_plait_runs_what_is_around_a_data_dependent_size(name, fullgraph):
         assert_same(fast(x), function(x))
     with only_plait_computes("sin", "cos"):
         fast(x)
+
+
+def test_a_model_file_cannot_hold_a_break(tmp_path):
+    with pytest.raises(plait.Error, match=r"aten\.index\.Tensor .*takes a size"):
+        plait.export(Function(masked_twice), torch.randn(4, 6), tmp_path / "m.plait")
 
 
 def test_gradients_through_a_mask():
@@ -165,14 +174,17 @@ MISSING = {
 def test_a_missing_op_is_run_alone_named_once_and_counted(name):
     function, inputs = MISSING[name], [torch.rand(n, n) for n in (3, 4, 5)]
     fast = torch.compile(function, backend="plait", fullgraph=True)
-    with warnings.catch_warnings(record=True, action="always") as caught, watch() as work:
+    with (
+        warnings.catch_warnings(record=True, action="always") as caught,
+        growth(fallbacks) as missed,
+    ):
         results = [fast(x) for x in inputs]
-        with torch.profiler.profile() as profile:
+        with profile() as seen:
             fast(inputs[-1])
     assert_same(results, [function(x) for x in inputs])
     (message,) = [str(w.message) for w in caught if "Plait" in str(w.message)]
     assert name in message and "test_breaks.py:" in message
-    assert work.fallbacks == {name: 4}
-    assert not {event.name for event in profile.events()} & {"aten::sin", "aten::cos"}
+    assert missed() == {name: 4}
+    assert not {event.name for event in seen.events()} & {"aten::sin", "aten::cos"}
     with pytest.raises(plait.Error, match=rf"{name} at test_breaks\.py:\d+"):
         compiled(function)(inputs[0])

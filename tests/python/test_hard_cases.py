@@ -36,6 +36,7 @@ def test_integer_division(divide, n, threads):
     with pytest.raises(plait.Error, match="ZeroDivisionError"):
         fast(a, broken)
     assert_same(fast(a, b), divide(a, b))
+    assert_same(fast(a[:0], broken[-1]), a[:0])
 
 
 @sizes
