@@ -45,6 +45,10 @@ void plait_executor_destroy(plait_executor *executor) {
     plait_arena_destroy(executor->arena);
 }
 
+void plait_executor_prefer(plait_executor *executor, const plait_openmp *openmp) {
+    plait_pool_prefer(executor->pool, openmp);
+}
+
 const plait_placement *plait_executor_placement(const plait_executor *executor) {
     return &executor->placement;
 }

@@ -7,6 +7,7 @@
 #define PLAIT_EXECUTOR_EXECUTOR_H
 
 #include "executor/collectives.h"
+#include "executor/openmp.h"
 #include "executor/placement.h"
 #include "graph/program.h"
 
@@ -50,6 +51,9 @@ PLAIT_MUST_CHECK plait_status plait_executor_create(const plait_placement_reques
                                                     plait_error *error);
 /* Its executables must have been destroyed. */
 void plait_executor_destroy(plait_executor *executor);
+
+/* Before the first run: has work run on these borrowed threads whenever it can. */
+void plait_executor_prefer(plait_executor *executor, const plait_openmp *openmp);
 
 const plait_placement *plait_executor_placement(const plait_executor *executor);
 plait_executor_counters plait_executor_count(plait_executor *executor);

@@ -44,6 +44,7 @@ typedef struct team {
 
 struct plait_pool {
     const plait_placement *placement;
+    const plait_openmp *openmp; /* may be NULL */
     team *team;
     size_t team_bytes;
 };
@@ -107,7 +108,7 @@ void plait_pool_barrier(plait_pool *pool, int32_t thread) {
         const member *peer = &members[thread - distance + (thread < distance ? threads : 0)];
         if (spin(pool, &peer->progress, progress, BARRIER_SPIN_NS))
             continue;
-        if (thread == 0)
+        if (thread == 0 && pool->team->workers + 1 == threads)
             make_way_for_caller(pool);
         while (!has_reached(&peer->progress, progress))
             sched_yield();
@@ -164,7 +165,13 @@ static int start_worker(plait_pool *pool, int32_t thread) {
     return 0;
 }
 
+void plait_pool_prefer(plait_pool *pool, const plait_openmp *openmp) {
+    pool->openmp = openmp;
+}
+
 plait_status plait_pool_run(plait_pool *pool, plait_task *task, void *context, plait_error *error) {
+    if (pool->openmp && plait_openmp_run(pool->openmp, pool->placement->threads, task, context))
+        return PLAIT_OK;
     team *shared = pool->team;
     for (; shared->workers + 1 < pool->placement->threads; shared->workers++) {
         int cause = start_worker(pool, shared->workers + 1);

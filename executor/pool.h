@@ -3,14 +3,17 @@
 #ifndef PLAIT_EXECUTOR_POOL_H
 #define PLAIT_EXECUTOR_POOL_H
 
+#include "executor/openmp.h"
 #include "executor/placement.h"
 
 typedef struct plait_pool plait_pool;
-typedef void plait_task(void *context, int32_t thread);
 
 /* The placement is borrowed. NULL if there is no memory. */
 plait_pool *plait_pool_create(plait_arena *arena, const plait_placement *placement);
 void plait_pool_destroy(plait_pool *pool);
+
+/* Has tasks run on these threads whenever they can, and not on workers. They are borrowed. */
+void plait_pool_prefer(plait_pool *pool, const plait_openmp *openmp);
 
 /* Has every thread call `task`, and returns when all have. If it fails, none has. */
 PLAIT_MUST_CHECK plait_status plait_pool_run(plait_pool *pool, plait_task *task, void *context,

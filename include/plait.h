@@ -57,6 +57,12 @@ PLAIT_API plait_runtime *plait_runtime_create(const char *executable);
  * call leaves nothing behind either. */
 PLAIT_API void plait_runtime_destroy(plait_runtime *runtime);
 
+/* For a process that also uses OpenMP, whose threads would fight Plait's own for the cores: has
+ * models in this process run on the calling thread's OpenMP team, whenever that has as many threads
+ * as the model does. `path` is a loaded library that links OpenMP, or NULL for the program. Returns
+ * whether OpenMP was found. A forked child always uses threads of its own. */
+PLAIT_API bool plait_runtime_share_openmp(plait_runtime *runtime, const char *path);
+
 typedef struct plait_rank_stats {
     int64_t pid;
     const char *host;

@@ -8,6 +8,7 @@ typedef struct local_site {
     plait_site base;
     plait_arena *arena;
     plait_placement_request request;
+    const plait_openmp *openmp;
     plait_executor *executor;
     plait_machine_rank description;
     struct utsname system;
@@ -64,6 +65,7 @@ static plait_status start(plait_site *base, plait_error *error) {
     if (site->executor)
         return PLAIT_OK;
     PLAIT_TRY(plait_executor_create(&site->request, false, &site->executor, error));
+    plait_executor_prefer(site->executor, site->openmp);
     const plait_placement *placement = plait_executor_placement(site->executor);
     site->description = (plait_machine_rank){.cpu = placement->cpu, .threads = placement->threads};
     base->executors = &site->description;
@@ -98,9 +100,22 @@ static plait_status make_resident(const plait_deployment *deployment, const plai
     if (status == PLAIT_OK)
         status = plait_executable_make_resident(plan->executable, recipe, binding->stamps,
                                                 memory.pointers, error);
+    for (int32_t i = 0; i < routine->input_count; i++)
+        plait_model_file_release(binding->file,
+                                 plait_tensor_span(binding->sources[routine->inputs[i].port]));
     free_memory(&memory);
     plait_arena_destroy(arena);
     return status;
+}
+
+static int64_t resident_bytes(const plait_share *share, const void *recipe) {
+    return share
+        ->values[share->program->recipes[*(const int32_t *)recipe].routine.outputs[0].bytes];
+}
+
+static int compare_recipes(const void *a, const void *b, void *share) {
+    int64_t left = resident_bytes(share, a), right = resident_bytes(share, b);
+    return (left < right) - (left > right);
 }
 
 static plait_status supply(plait_deployment *deployment, const plait_binding *binding,
@@ -108,6 +123,8 @@ static plait_status supply(plait_deployment *deployment, const plait_binding *bi
     const local_plan *plan = deployment->local;
     int32_t count = plait_executable_find_stale(plan->executable, binding->stamps, plan->stale);
     deployment->site->clock += count;
+    /* Largest first: a weight is in memory beside its copy, for which there is most room then. */
+    qsort_r(plan->stale, (size_t)count, sizeof *plan->stale, compare_recipes, deployment->shares);
     for (int32_t i = 0; i < count; i++)
         PLAIT_TRY(make_resident(deployment, binding, plan->stale[i], error));
     return PLAIT_OK;
@@ -188,7 +205,7 @@ static void destroy(plait_site *base) {
     plait_arena_destroy(site->arena);
 }
 
-plait_site *plait_local_site_create(int32_t threads) {
+plait_site *plait_local_site_create(int32_t threads, const plait_openmp *openmp) {
     static const plait_site_ops ops = {.start = start,
                                        .install = install,
                                        .supply = supply,
@@ -203,6 +220,7 @@ plait_site *plait_local_site_create(int32_t threads) {
     site->base = (plait_site){.ops = &ops, .generation = 1};
     site->arena = arena;
     site->request.threads = threads;
+    site->openmp = openmp;
     uname(&site->system);
     return &site->base;
 }

@@ -4,7 +4,7 @@
 
 #include "launch/site.h"
 
-/* `threads` is 0 for one on each core. */
-plait_site *plait_local_site_create(int32_t threads);
+/* `threads` is 0 for one on each core. `openmp` is borrowed. */
+plait_site *plait_local_site_create(int32_t threads, const plait_openmp *openmp);
 
 #endif

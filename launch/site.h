@@ -4,6 +4,7 @@
 #define PLAIT_LAUNCH_SITE_H
 
 #include "executor/executor.h"
+#include "graph/capture/model_file.h"
 #include "launch/tensor.h"
 #include "plait.h"
 #include "scheduler/schedule.h"
@@ -11,6 +12,7 @@
 /* What a model is being called with. The arrays follow the ports of its graph. */
 typedef struct plait_binding {
     const plait_graph *graph;
+    const plait_model_file *file; /* zeroed, unless weights may lie in its mapping */
     int64_t *symbols;
     const plait_tensor **sources;
     const plait_tensor **outputs;
@@ -31,6 +33,7 @@ typedef struct plait_deployment {
     plait_plan *plan;
     plait_share *shares; /* for each program */
     bool *copied;        /* for each source, whether a recipe reads it */
+    bool *read_in_place; /* and whether a main routine does */
     struct plait_site *site;
     int64_t id;
     int64_t generation; /* the site's when the plan was installed; 0 if it never was */

@@ -1,10 +1,8 @@
 /* plait._native: include/plait.h for Python, on the stable ABI. _native.pyi gives the signatures.
  *
- * A tensor is the tuple (address, dtype, shape, strides), so neither PyTorch nor NumPy is linked.
+ * A weight is the tuple (address, dtype, shape, strides), and neither PyTorch nor NumPy is linked.
  * Whatever may wait for the runtime lets go of the GIL. */
-#include <Python.h>
-
-#include "plait.h"
+#include "python/native.h"
 
 typedef struct module_state {
     plait_runtime *runtime; /* lasts as long as the process */
@@ -13,18 +11,11 @@ typedef struct module_state {
 
 static const char model_capsule[] = "plait.model";
 
-#define WITHOUT_GIL(statement)                                                                     \
-    do {                                                                                           \
-        PyThreadState *saved_ = PyEval_SaveThread();                                               \
-        statement;                                                                                 \
-        PyEval_RestoreThread(saved_);                                                              \
-    } while (0)
-
 static module_state *state_of(PyObject *module) {
     return PyModule_GetState(module);
 }
 
-static PyObject *raise_error(PyObject *module, const plait_error *error) {
+PyObject *raise_error(PyObject *module, const plait_error *error) {
     /* Ctrl-C also ends the C compiler, and the interrupt is then the true cause. */
     if (PyErr_CheckSignals() != 0)
         return NULL;
@@ -40,26 +31,40 @@ static PyObject *none_or_error(PyObject *module, plait_status status, const plai
 
 /* ---- From Python. The functions named to_* are converters for PyArg_ParseTuple. ---- */
 
-static int read_integer(PyObject *object, void *integer) {
+int read_integer(PyObject *object, void *integer) {
     *(int64_t *)integer = PyLong_AsLongLong(object);
     return *(int64_t *)integer != -1 || !PyErr_Occurred();
+}
+
+bool read_layout(PyObject *shape, PyObject *strides, plait_tensor *tensor) {
+    tensor->dims = (int32_t)PyTuple_Size(shape);
+    /* A tensor with too many dimensions keeps its count, and fails the model's guards. */
+    for (int32_t d = 0; d < tensor->dims && d < PLAIT_MAX_DIMS; d++)
+        if (!read_integer(PyTuple_GetItem(shape, d), &tensor->shape[d]) ||
+            !read_integer(PyTuple_GetItem(strides, d), &tensor->strides[d]))
+            return false;
+    return tensor->dims >= 0;
 }
 
 static int to_tensor(PyObject *object, void *target) {
     plait_tensor *tensor = target;
     PyObject *address, *shape, *strides;
     int dtype;
-    if (!PyArg_ParseTuple(object, "OiO!O!", &address, &dtype, &PyTuple_Type, &shape, &PyTuple_Type,
-                          &strides))
+    if (!PyArg_ParseTuple(object, "OiOO", &address, &dtype, &shape, &strides))
         return 0;
-    *tensor = (plait_tensor){
-        PyLong_AsVoidPtr(address), (plait_dtype)dtype, (int32_t)PyTuple_Size(shape), {0}, {0}};
-    /* A tensor with too many dimensions keeps its count, and fails the model's guards. */
-    for (int32_t d = 0; d < tensor->dims && d < PLAIT_MAX_DIMS; d++)
-        if (!read_integer(PyTuple_GetItem(shape, d), &tensor->shape[d]) ||
-            !read_integer(PyTuple_GetItem(strides, d), &tensor->strides[d]))
-            return 0;
-    return !PyErr_Occurred();
+    *tensor = (plait_tensor){.data = PyLong_AsVoidPtr(address), .dtype = (plait_dtype)dtype};
+    return !PyErr_Occurred() && read_layout(shape, strides, tensor);
+}
+
+typedef struct stamped_weight {
+    plait_tensor tensor;
+    unsigned long long identity, epoch;
+} stamped_weight;
+
+static int read_weight(PyObject *object, void *target) {
+    stamped_weight *weight = target;
+    return PyArg_ParseTuple(object, "O&KK", to_tensor, &weight->tensor, &weight->identity,
+                            &weight->epoch);
 }
 
 typedef struct byte_string {
@@ -111,15 +116,15 @@ static int to_tensors(PyObject *list, void *target) {
     return read_list(list, target, sizeof(plait_tensor), to_tensor);
 }
 
-static int to_integers(PyObject *list, void *target) {
-    return read_list(list, target, sizeof(int64_t), read_integer);
+static int to_weights(PyObject *list, void *target) {
+    return read_list(list, target, sizeof(stamped_weight), read_weight);
 }
 
 static int to_settings(PyObject *list, void *target) {
     return read_list(list, target, sizeof(plait_setting), read_setting);
 }
 
-static int to_model(PyObject *capsule, void *target) {
+int to_model(PyObject *capsule, void *target) {
     *(plait_model **)target = PyCapsule_GetPointer(capsule, model_capsule);
     return *(plait_model **)target != NULL;
 }
@@ -147,7 +152,7 @@ static PyObject *from_int64(const void *value) {
     return PyLong_FromLongLong(*(const int64_t *)value);
 }
 
-static PyObject *from_layout(const void *value) {
+PyObject *from_layout(const void *value) {
     const plait_tensor *tensor = value;
     return Py_BuildValue("iNN", tensor->dtype, TUPLE_OF(tensor->shape, tensor->dims, from_int64),
                          TUPLE_OF(tensor->strides, tensor->dims, from_int64));
@@ -285,17 +290,19 @@ static PyObject *invalidate(PyObject *module, PyObject *args) {
     return none_or_error(module, status, &error);
 }
 
-static PyObject *set_weight(PyObject *module, PyObject *args) {
+static PyObject *set_weights(PyObject *module, PyObject *args) {
+    SCOPED_ARRAY(weights);
     plait_model *model;
-    int index;
-    plait_tensor weight;
-    unsigned long long identity, epoch;
-    if (!PyArg_ParseTuple(args, "O&iO&KK", to_model, &model, &index, to_tensor, &weight, &identity,
-                          &epoch))
+    if (!PyArg_ParseTuple(args, "O&O&", to_model, &model, to_weights, &weights))
         return NULL;
+    const stamped_weight *items = weights.items;
     plait_error error;
-    plait_status status;
-    WITHOUT_GIL(status = plait_model_set_weight(model, index, &weight, identity, epoch, &error));
+    plait_status status = PLAIT_OK;
+    WITHOUT_GIL({
+        for (int32_t i = 0; i < weights.count && status == PLAIT_OK; i++)
+            status = plait_model_set_weight(model, i, &items[i].tensor, items[i].identity,
+                                            items[i].epoch, &error);
+    });
     return none_or_error(module, status, &error);
 }
 
@@ -307,41 +314,14 @@ static PyObject *forget_weight(PyObject *module, PyObject *args) {
     return Py_NewRef(Py_None);
 }
 
-static PyObject *shape_outputs(PyObject *module, PyObject *args) {
-    SCOPED_ARRAY(inputs);
-    SCOPED_ARRAY(scalars);
-    SCOPED_ARRAY(outputs);
-    plait_model *model;
-    if (!PyArg_ParseTuple(args, "O&O&O&", to_model, &model, to_tensors, &inputs, to_integers,
-                          &scalars))
+static PyObject *share_openmp(PyObject *module, PyObject *args) {
+    const char *path;
+    if (!PyArg_ParseTuple(args, "y", &path))
         return NULL;
-    outputs.count = plait_model_describe(model)->output_count;
-    plait_tensor *layouts = outputs.items = PyMem_Calloc((size_t)outputs.count, sizeof *layouts);
-    if (!layouts)
-        return PyErr_NoMemory();
-    plait_arguments arguments = {inputs.items, inputs.count, scalars.items, scalars.count};
-    plait_error error;
-    plait_status status;
-    WITHOUT_GIL(status = plait_model_shape_outputs(model, &arguments, layouts, &error));
-    return status == PLAIT_OK ? TUPLE_OF(layouts, outputs.count, from_layout)
-                              : raise_error(module, &error);
-}
-
-static PyObject *run(PyObject *module, PyObject *args) {
-    SCOPED_ARRAY(inputs);
-    SCOPED_ARRAY(scalars);
-    SCOPED_ARRAY(outputs);
-    plait_model *model;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&", to_model, &model, to_tensors, &inputs, to_integers,
-                          &scalars, to_tensors, &outputs))
-        return NULL;
-    if (outputs.count != plait_model_describe(model)->output_count)
-        return PyErr_Format(PyExc_ValueError, "the model has another number of outputs");
-    plait_arguments arguments = {inputs.items, inputs.count, scalars.items, scalars.count};
-    plait_error error;
-    plait_status status;
-    WITHOUT_GIL(status = plait_model_run(model, &arguments, outputs.items, &error));
-    return none_or_error(module, status, &error);
+    plait_runtime *runtime = state_of(module)->runtime;
+    bool found;
+    WITHOUT_GIL(found = plait_runtime_share_openmp(runtime, path));
+    return PyBool_FromLong(found);
 }
 
 static PyMethodDef functions[] = {
@@ -353,10 +333,10 @@ static PyMethodDef functions[] = {
     {"load", load, METH_VARARGS, NULL},
     {"signature", signature, METH_O, NULL},
     {"invalidate", invalidate, METH_VARARGS, NULL},
-    {"set_weight", set_weight, METH_VARARGS, NULL},
+    {"set_weights", set_weights, METH_VARARGS, NULL},
     {"forget_weight", forget_weight, METH_VARARGS, NULL},
-    {"shape_outputs", shape_outputs, METH_VARARGS, NULL},
-    {"run", run, METH_VARARGS, NULL},
+    {"share_openmp", share_openmp, METH_VARARGS, NULL},
+    {"caller", make_caller, METH_VARARGS, NULL},
     {0},
 };
 

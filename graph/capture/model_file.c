@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#define XXH_STATIC_LINKING_ONLY /* for a state on the stack */
 #include <xxhash.h>
 
 #include "graph/base/integer.h"
@@ -13,7 +15,12 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are little-endian");
 
-enum { VERSION = 1, BLOB_ALIGNMENT = 64 };
+enum {
+    VERSION = 1,
+    BLOB_ALIGNMENT = 64,
+    /* Reading one byte of a mapping can bring in all of an aligned block of this size. */
+    BLOCK_BYTES = 2 << 20,
+};
 
 static const char magic[8] = "\x89PLAIT\r\n";
 
@@ -170,9 +177,37 @@ static plait_status find_header(plait_span file, plait_span *header, plait_error
     return PLAIT_OK;
 }
 
+void plait_model_file_release(const plait_model_file *file, plait_span part) {
+    uintptr_t base = (uintptr_t)file->mapping.data, start = (uintptr_t)part.data;
+    if (start - base >= file->mapping.bytes)
+        return;
+    int64_t offset = (int64_t)(start - base), into_block = (int64_t)(start % BLOCK_BYTES);
+    int64_t first = plait_max(offset - into_block, 0);
+    int64_t end =
+        offset - into_block + plait_round_up(into_block + (int64_t)part.bytes, BLOCK_BYTES);
+    (void)madvise((char *)file->mapping.data + first,
+                  (size_t)(plait_min(end, (int64_t)file->mapping.bytes) - first), MADV_DONTNEED);
+}
+
+/* Releases each block of the mapping whose end it passes. */
+static uint64_t hash_blob(const plait_model_file *file, const char *data, size_t bytes) {
+    XXH3_state_t state;
+    XXH3_64bits_reset(&state);
+    for (const char *end = data + bytes; data < end;) {
+        int64_t room = BLOCK_BYTES - (int64_t)((uintptr_t)data % BLOCK_BYTES);
+        plait_span part = {data, (size_t)plait_min(end - data, room)};
+        XXH3_64bits_update(&state, part.data, part.bytes);
+        if (room - (int64_t)part.bytes < BLOB_ALIGNMENT)
+            plait_model_file_release(file, part);
+        data += part.bytes;
+    }
+    return XXH3_64bits_digest(&state);
+}
+
 /* Verifies all that follows the header, which ends at `offset`. */
-static const plait_span *read_blobs(plait_unpacker *in, plait_item listed, plait_span file,
-                                    size_t offset) {
+static const plait_span *read_blobs(plait_unpacker *in, plait_item listed,
+                                    const plait_model_file *model, size_t offset) {
+    plait_span file = model->mapping;
     const char *data = file.data;
     int32_t count = plait_unpack_count(in, listed, "blobs");
     plait_span *blobs = PLAIT_NEW(in->arena, plait_span, count);
@@ -183,7 +218,7 @@ static const plait_span *read_blobs(plait_unpacker *in, plait_item listed, plait
         offset += padding_after(offset);
         if (offset > file.bytes || bytes > file.bytes - offset)
             plait_unpack_fail(in, "the file is truncated");
-        else if (XXH3_64bits(data + offset, bytes) != checksum)
+        else if (hash_blob(model, data + offset, bytes) != checksum)
             plait_unpack_fail(in, "the file is damaged: blob %d fails its checksum", i);
         else
             blobs[i] = (plait_span){data + offset, bytes};
@@ -197,7 +232,7 @@ static const plait_span *read_blobs(plait_unpacker *in, plait_item listed, plait
 static void read_contents(plait_unpacker *in, plait_item root, size_t header_end,
                           plait_model_file *file) {
     plait_item listed = plait_item_find(root, "blobs");
-    const plait_span *blobs = read_blobs(in, listed, file->mapping, header_end);
+    const plait_span *blobs = read_blobs(in, listed, file, header_end);
     int32_t blob_count = plait_unpack_count(in, listed, "blobs");
     size_t bytes;
     const void *data = plait_unpack_bytes(in, plait_item_find(root, "capture"), &bytes, "capture");
@@ -231,6 +266,7 @@ static plait_status read_model(plait_arena *arena, plait_model_file *file, plait
     plait_unpacker in;
     plait_item root = plait_unpack_start(&in, arena, header.data, header.bytes);
     read_contents(&in, root, sizeof(preamble) + header.bytes, file);
+    plait_model_file_release(file, file->mapping);
     return plait_unpack_finish(&in, error);
 }
 
@@ -257,17 +293,23 @@ static bool has_same_contents(const plait_model_file *file) {
     return same;
 }
 
+static bool has_same_size(const plait_model_file *file, struct stat *about) {
+    return fstat(file->descriptor, about) == 0 && (size_t)about->st_size == file->mapping.bytes;
+}
+
+bool plait_model_file_is_untouched(const plait_model_file *file) {
+    struct stat about;
+    return has_same_size(file, &about) && about.st_mtim.tv_sec == file->modified.tv_sec &&
+           about.st_mtim.tv_nsec == file->modified.tv_nsec;
+}
+
 plait_status plait_model_file_check(plait_model_file *file, plait_error *error) {
-    if (!file->mapping.data)
+    if (plait_model_file_is_untouched(file))
         return PLAIT_OK;
     struct stat about;
-    if (fstat(file->descriptor, &about) == 0 && (size_t)about.st_size == file->mapping.bytes) {
-        bool untouched = about.st_mtim.tv_sec == file->modified.tv_sec &&
-                         about.st_mtim.tv_nsec == file->modified.tv_nsec;
-        if (untouched || has_same_contents(file)) {
-            file->modified = about.st_mtim;
-            return PLAIT_OK;
-        }
+    if (has_same_size(file, &about) && has_same_contents(file)) {
+        file->modified = about.st_mtim;
+        return PLAIT_OK;
     }
     return plait_fail(error, PLAIT_INVALID,
                       "%s has been overwritten since it was loaded: load it again", file->path);

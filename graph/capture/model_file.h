@@ -26,14 +26,20 @@ PLAIT_MUST_CHECK plait_status plait_model_file_write(const char *path, const voi
                                                      const plait_tensor *tensors,
                                                      int32_t tensor_count, plait_error *error);
 
-/* Maps a file and verifies every checksum. The capture is read into `arena`, and outlives the
- * mapping. After a failure, whose message names the path, there is nothing to close. */
+/* Maps a file and verifies every checksum, with few of its pages in memory at a time. The capture
+ * is read into `arena`, and outlives the mapping. After a failure, whose message names the path,
+ * there is nothing to close. */
 PLAIT_MUST_CHECK plait_status plait_model_file_open(plait_arena *arena, const char *path,
                                                     plait_model_file *file, plait_error *error);
 /* A mapping follows its file, so a `cp` over that would change weights or take their pages away.
  * Fails if the contents are no longer those that were opened. Costs one fstat while the file is
- * untouched, and passes a zeroed file. */
+ * untouched. */
 PLAIT_MUST_CHECK plait_status plait_model_file_check(plait_model_file *file, plait_error *error);
+/* Whether nothing has written to the file since it was last verified. */
+bool plait_model_file_is_untouched(const plait_model_file *file);
+/* Takes the pages around `part` out of this process's memory, until they are next read. Does
+ * nothing unless it lies in the mapping. */
+void plait_model_file_release(const plait_model_file *file, plait_span part);
 /* Does nothing to a zeroed file. */
 void plait_model_file_close(plait_model_file *file);
 

@@ -52,6 +52,7 @@ static plait_status lower(plait_model *model, plait_error *error) {
     plait_arena *arena = model->arena;
     model->binding =
         (plait_binding){.graph = graph,
+                        .file = &model->file,
                         .symbols = PLAIT_NEW(arena, int64_t, graph->symbol_count),
                         .sources = PLAIT_NEW(arena, const plait_tensor *, graph->source_count),
                         .outputs = PLAIT_NEW(arena, const plait_tensor *, graph->output_count),

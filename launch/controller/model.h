@@ -10,10 +10,12 @@
 typedef struct plait_weight {
     int32_t source;
     bool is_set;
+    bool is_mapped;  /* its memory is in the model's file */
+    bool is_stamped; /* the binding has its stamp, which lasts until it is set again */
     plait_tensor tensor;
     uint64_t identity;
     uint64_t epoch;
-    plait_store state;
+    plait_store own; /* of state, or of a small weight that was taken out of the file */
 } plait_weight;
 
 typedef struct plait_output {
@@ -43,6 +45,7 @@ struct plait_model {
     bool is_bound;          /* `outputs` fit the binding's symbols */
     bool is_planned;        /* and so does `current` */
     bool is_supplied;       /* the residents of `current` fit the weights */
+    bool reads_file;        /* a run of `current` does, and not only its recipes */
     plait_deployment *current;
     plait_deployment plans[PLAIT_SIZE_CLASSES];
 };

@@ -18,10 +18,16 @@ static plait_status describe_machine(const plait_model *model, plait_machine *ma
     return PLAIT_OK;
 }
 
-static plait_share make_share(plait_arena *arena, const plait_program *program, bool *copied) {
+static void mark_inputs(const plait_routine *routine, bool *marks) {
+    for (int32_t i = 0; i < routine->input_count; i++)
+        marks[routine->inputs[i].port] = true;
+}
+
+static plait_share make_share(const plait_deployment *deployment, const plait_program *program) {
+    plait_arena *arena = deployment->plan->arena;
     for (int32_t i = 0; i < program->recipe_count; i++)
-        for (int32_t j = 0; j < program->recipes[i].routine.input_count; j++)
-            copied[program->recipes[i].routine.inputs[j].port] = true;
+        mark_inputs(&program->recipes[i].routine, deployment->copied);
+    mark_inputs(&program->main, deployment->read_in_place);
     return (plait_share){program, PLAIT_NEW(arena, int64_t, program->formula_count),
                          PLAIT_NEW(arena, plait_box, program->main.input_count),
                          PLAIT_NEW(arena, plait_box, program->main.output_count)};
@@ -39,10 +45,11 @@ static plait_status compile(plait_model *model, const plait_request *request,
         (plait_deployment){.plan = plan,
                            .shares = PLAIT_NEW(plan->arena, plait_share, plan->program_count),
                            .copied = PLAIT_NEW(plan->arena, bool, graph->source_count),
+                           .read_in_place = PLAIT_NEW(plan->arena, bool, graph->source_count),
                            .site = plan->in_process ? model->local : model->ranks,
                            .id = ++runtime->serial};
     for (int32_t i = 0; i < plan->program_count; i++)
-        deployment->shares[i] = make_share(plan->arena, &plan->programs[i], deployment->copied);
+        deployment->shares[i] = make_share(deployment, &plan->programs[i]);
     return PLAIT_OK;
 }
 
@@ -91,8 +98,10 @@ plait_status plait_plans_choose(plait_model *model, plait_error *error) {
         PLAIT_TRY(compile(model, &request, chosen, error));
     for (int32_t i = 0; i < chosen->plan->program_count; i++)
         PLAIT_TRY(size_share(&chosen->shares[i], model->binding.symbols, error));
-    if (model->current && model->current != chosen)
+    if (model->current && model->current != chosen) {
+        model->is_supplied = false;
         PLAIT_TRY(invalidate(model, model->current, error));
+    }
     model->current = chosen;
     model->is_planned = true;
     model->binding.fresh = true;
@@ -121,6 +130,22 @@ static plait_status supply(plait_model *model, plait_deployment *deployment, pla
     return PLAIT_OK;
 }
 
+/* The file is checked before, since a shorter one would fault, and after, since what was copied
+ * from it is then used without further checks. */
+static plait_status supply_from_file(plait_model *model, plait_deployment *deployment,
+                                     plait_error *error) {
+    model->is_supplied = false;
+    PLAIT_TRY(plait_model_file_check(&model->file, error));
+    plait_status status = plait_weights_leave_file(model, deployment, error);
+    if (status == PLAIT_OK)
+        status = supply(model, deployment, error);
+    if (plait_model_file_is_untouched(&model->file))
+        return status;
+    plait_weights_distrust_file(model);
+    return plait_fail(error, PLAIT_INVALID, "%s was changed while its weights were being read",
+                      model->file.path);
+}
+
 plait_status plait_plans_deploy(plait_model *model, plait_error *error) {
     plait_deployment *deployment = model->current;
     plait_site *site = deployment->site;
@@ -130,8 +155,9 @@ plait_status plait_plans_deploy(plait_model *model, plait_error *error) {
         PLAIT_TRY(site->ops->install(deployment, error));
         deployment->generation = site->generation;
     }
-    return model->is_supplied && deployment->epoch != 0 ? PLAIT_OK
-                                                        : supply(model, deployment, error);
+    if (model->is_supplied && deployment->epoch != 0)
+        return model->reads_file ? plait_model_file_check(&model->file, error) : PLAIT_OK;
+    return (model->file.mapping.data ? supply_from_file : supply)(model, deployment, error);
 }
 
 void plait_plans_drop(plait_model *model) {

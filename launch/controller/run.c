@@ -70,7 +70,6 @@ static plait_status run(plait_model *model, const plait_arguments *arguments,
     PLAIT_TRY(bind(model, arguments, error));
     PLAIT_TRY(attach_tensors(model, arguments->inputs, outputs, error));
     PLAIT_TRY(plait_plans_choose(model, error));
-    PLAIT_TRY(plait_model_file_check(&model->file, error));
     PLAIT_TRY(plait_plans_deploy(model, error));
     plait_site *site = model->runtime->latest = model->current->site;
     plait_status status = site->ops->run(model->current, &model->binding, error);

@@ -32,6 +32,12 @@ static const char *find_executable(plait_arena *arena) {
     return found;
 }
 
+static void free_runtime(plait_runtime *runtime) {
+    plait_openmp_destroy(runtime->openmp);
+    plait_pages_unmap(runtime->lock, sizeof(pthread_mutex_t));
+    plait_arena_destroy(runtime->arena);
+}
+
 plait_runtime *plait_runtime_create(const char *executable) {
     plait_arena *arena = plait_arena_create();
     plait_runtime *runtime = PLAIT_NEW(arena, plait_runtime, 1);
@@ -40,8 +46,9 @@ plait_runtime *plait_runtime_create(const char *executable) {
     runtime->executable =
         executable ? plait_arena_printf(arena, "%s", executable) : find_executable(arena);
     runtime->lock = plait_pages_map_unforked(sizeof(pthread_mutex_t));
-    if (!runtime->lock) {
-        plait_arena_destroy(arena);
+    runtime->openmp = plait_openmp_create();
+    if (!runtime->lock || !runtime->openmp) {
+        free_runtime(runtime);
         return NULL;
     }
     pthread_mutex_init(runtime->lock, NULL);
@@ -92,10 +99,15 @@ void plait_runtime_lock(plait_runtime *runtime) {
 void plait_runtime_unlock(plait_runtime *runtime) {
     bool is_unused = runtime->destroyed && !runtime->models;
     pthread_mutex_unlock(runtime->lock);
-    if (is_unused) {
-        plait_pages_unmap(runtime->lock, sizeof(pthread_mutex_t));
-        plait_arena_destroy(runtime->arena);
-    }
+    if (is_unused)
+        free_runtime(runtime);
+}
+
+bool plait_runtime_share_openmp(plait_runtime *runtime, const char *path) {
+    plait_runtime_lock(runtime);
+    bool found = plait_openmp_find(runtime->openmp, path);
+    plait_runtime_unlock(runtime);
+    return found;
 }
 
 void plait_runtime_forget_weight(plait_runtime *runtime, uint64_t identity) {

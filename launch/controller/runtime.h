@@ -12,6 +12,7 @@ struct plait_runtime {
     pthread_mutex_t *lock; /* open in a forked child, whoever held it */
     bool destroyed;        /* it is freed with its last model */
     const char *executable;
+    plait_openmp *openmp;
     plait_model *models;
     plait_table known_sites; /* by the options that tell them apart */
     plait_site **sites;

@@ -18,7 +18,7 @@ static void **slot_for(plait_runtime *runtime, const char *key) {
 static plait_site *find_local(plait_runtime *runtime, const plait_options *options) {
     void **slot = slot_for(runtime, plait_arena_printf(options->arena, "1 %d", options->threads));
     if (!*slot)
-        *slot = add_site(runtime, plait_local_site_create(options->threads));
+        *slot = add_site(runtime, plait_local_site_create(options->threads, runtime->openmp));
     return *slot;
 }
 

@@ -7,6 +7,10 @@
 /* Marks the identities of a file's weights, which never change. */
 static const uint64_t from_file = UINT64_C(1) << 63;
 
+/* A weight that runs read in place leaves the file if it is no larger. A larger one is mostly a
+ * table, of which few rows need ever be in memory. */
+enum { SMALL_WEIGHT_BYTES = 256 << 10 };
+
 /* What a tensor held at one of its caller's epochs. The hash is the epoch that executors see, so
  * they agree between models, and a tensor that was written to without changing stays where it is.
  */
@@ -56,11 +60,11 @@ plait_status plait_weights_restamp(plait_model *model, const plait_deployment *d
                                    plait_restamping *result, plait_error *error) {
     *result = (plait_restamping){0};
     for (int32_t i = 0; i < model->info.weight_count; i++) {
-        const plait_weight *weight = &model->weights[i];
+        plait_weight *weight = &model->weights[i];
         if (!weight->is_set)
             return plait_fail(error, PLAIT_INVALID, "weight %s is not set",
                               model->info.weights[i].name);
-        if (!deployment->copied[weight->source])
+        if (weight->is_stamped || !deployment->copied[weight->source])
             continue;
         plait_weight_stamp stamp = {weight->identity, weight->epoch};
         if (!(weight->identity & from_file))
@@ -70,8 +74,20 @@ plait_status plait_weights_restamp(plait_model *model, const plait_deployment *d
             *held = stamp;
             result->changed = true;
         }
-        result->unwatched |= weight->epoch == PLAIT_EPOCH_UNWATCHED;
+        weight->is_stamped = weight->epoch != PLAIT_EPOCH_UNWATCHED;
+        result->unwatched |= !weight->is_stamped;
     }
+    return PLAIT_OK;
+}
+
+/* Points a weight at a copy of `tensor` that the model owns. */
+static plait_status keep_copy(const plait_port *port, plait_weight *weight, plait_tensor tensor,
+                              plait_error *error) {
+    int64_t bytes;
+    PLAIT_TRY(plait_port_describe(port, NULL, &weight->tensor, &bytes, error));
+    PLAIT_TRY(plait_store_reserve(&weight->own, bytes, error));
+    weight->tensor.data = weight->own.data;
+    plait_tensor_copy(&weight->tensor, &tensor);
     return PLAIT_OK;
 }
 
@@ -81,17 +97,14 @@ static plait_status set_weight(plait_model *model, plait_weight *weight, const p
     PLAIT_TRY(plait_port_check(port, NULL, tensor, error));
     PLAIT_TRY(plait_tensor_check_data(tensor, port->name, error));
     if (port->role == PLAIT_ROLE_STATE) {
-        int64_t bytes;
-        PLAIT_TRY(plait_port_describe(port, NULL, &weight->tensor, &bytes, error));
-        PLAIT_TRY(plait_store_reserve(&weight->state, bytes, error));
-        weight->tensor.data = weight->state.data;
-        plait_tensor_copy(&weight->tensor, tensor);
+        PLAIT_TRY(keep_copy(port, weight, *tensor, error));
     } else {
         weight->tensor = *tensor;
         weight->identity = identity;
         weight->epoch = epoch;
     }
     weight->is_set = true;
+    weight->is_mapped = weight->is_stamped = false;
     model->is_supplied = false;
     model->binding.fresh = true;
     return PLAIT_OK;
@@ -111,19 +124,62 @@ plait_status plait_model_set_weight(plait_model *model, int32_t index, const pla
     return status;
 }
 
+static bool is_state(const plait_model *model, const plait_weight *weight) {
+    return model->binding.graph->sources[weight->source].role == PLAIT_ROLE_STATE;
+}
+
 plait_status plait_weights_take_from_file(plait_model *model, plait_error *error) {
     for (int32_t i = 0; i < model->info.weight_count; i++) {
         plait_weight *weight = &model->weights[i];
-        PLAIT_TRY(set_weight(model, weight, &model->file.tensors[weight->source],
-                             from_file | (uint64_t)++model->runtime->serial, 1, error));
+        const plait_tensor *tensor = &model->file.tensors[weight->source];
+        PLAIT_TRY(set_weight(model, weight, tensor, from_file | (uint64_t)++model->runtime->serial,
+                             1, error));
+        weight->is_mapped = !is_state(model, weight);
+        if (!weight->is_mapped)
+            plait_model_file_release(&model->file, plait_tensor_span(tensor));
     }
     return PLAIT_OK;
+}
+
+plait_status plait_weights_leave_file(plait_model *model, const plait_deployment *deployment,
+                                      plait_error *error) {
+    model->reads_file = false;
+    for (int32_t i = 0; i < model->info.weight_count; i++) {
+        plait_weight *weight = &model->weights[i];
+        if (!weight->is_mapped || !deployment->read_in_place[weight->source])
+            continue;
+        plait_span span = plait_tensor_span(&weight->tensor);
+        if (span.bytes > SMALL_WEIGHT_BYTES) {
+            model->reads_file = true;
+            continue;
+        }
+        const plait_port *port = &model->binding.graph->sources[weight->source];
+        PLAIT_TRY(keep_copy(port, weight, weight->tensor, error));
+        plait_model_file_release(&model->file, span);
+        weight->is_mapped = false;
+        model->binding.fresh = true;
+    }
+    return PLAIT_OK;
+}
+
+void plait_weights_distrust_file(plait_model *model) {
+    for (int32_t i = 0; i < model->info.weight_count; i++) {
+        plait_weight *weight = &model->weights[i];
+        if (weight->identity & from_file) {
+            weight->tensor = model->file.tensors[weight->source];
+            weight->epoch++;
+            weight->is_mapped = true;
+            weight->is_stamped = false;
+        }
+    }
+    model->is_supplied = false;
+    model->binding.fresh = true;
 }
 
 bool plait_weights_forget(plait_model *model, uint64_t identity) {
     for (int32_t i = 0; i < model->info.weight_count; i++) {
         plait_weight *weight = &model->weights[i];
-        if (weight->identity == identity && !weight->state.data) {
+        if (weight->identity == identity && !is_state(model, weight)) {
             weight->is_set = false;
             model->is_supplied = false;
         }
@@ -139,5 +195,5 @@ bool plait_weights_forget(plait_model *model, uint64_t identity) {
 void plait_weights_free(plait_model *model) {
     tdestroy(model->contents, free);
     for (int32_t i = 0; i < model->info.weight_count; i++)
-        free(model->weights[i].state.data);
+        free(model->weights[i].own.data);
 }

@@ -7,6 +7,15 @@
 
 PLAIT_MUST_CHECK plait_status plait_weights_take_from_file(plait_model *model, plait_error *error);
 
+/* Copies the file's small weights that the deployment reads in place, so that most runs do not
+ * depend on the file, and sets the model's `reads_file`. */
+PLAIT_MUST_CHECK plait_status plait_weights_leave_file(plait_model *model,
+                                                       const plait_deployment *deployment,
+                                                       plait_error *error);
+
+/* For when the file has changed while it was being read: makes every copy from it stale. */
+void plait_weights_distrust_file(plait_model *model);
+
 typedef struct plait_restamping {
     bool changed;   /* some stamp is not what it was */
     bool unwatched; /* some stamp holds only for this run */

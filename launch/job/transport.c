@@ -40,6 +40,7 @@ static plait_status post_recipes(plait_arena *arena, plait_board *board, int64_t
             plait_box box = plait_box_make(&routine->inputs[i], share->values);
             int64_t offset;
             PLAIT_TRY(post(board, used, &box, binding, &offset, error));
+            plait_model_file_release(binding->file, plait_tensor_span(binding->sources[box.port]));
             PLAIT_PUSH(arena, numbers, batch->number_count, offset);
         }
     }

@@ -1,8 +1,8 @@
+from collections.abc import Callable, Mapping
 from typing import Any, NewType, TypeAlias
 
 Model = NewType("Model", object)
 _Sizes: TypeAlias = tuple[int, ...]
-_Layout: TypeAlias = tuple[int, _Sizes, _Sizes]
 _Tensor: TypeAlias = tuple[int, int, _Sizes, _Sizes]
 _Settings: TypeAlias = list[tuple[str, str]]
 
@@ -23,11 +23,23 @@ def create(captured: bytes, settings: _Settings, /) -> Model: ...
 def load(path: bytes, settings: _Settings, /) -> Model: ...
 def signature(model: Model, /) -> bytes: ...
 def invalidate(model: Model, /) -> None: ...
-def set_weight(model: Model, index: int, weight: _Tensor, identity: int, epoch: int, /) -> None: ...
+def set_weights(model: Model, weights: list[tuple[_Tensor, int, int]], /) -> None:
+    """Each comes with its identity and its epoch."""
+
 def forget_weight(identity: int, /) -> None: ...
-def shape_outputs(
-    model: Model, inputs: list[_Tensor], scalars: list[int], /
-) -> tuple[_Layout, ...]: ...
-def run(
-    model: Model, inputs: list[_Tensor], scalars: list[int], outputs: list[_Tensor], /
-) -> None: ...
+def share_openmp(path: bytes, /) -> bool: ...
+def caller(
+    model: Model,
+    dtype_codes: Mapping[Any, int],
+    address_of: Callable[[Any], int] | None,
+    plan_output: Callable[[int, _Sizes, _Sizes], tuple[Callable[..., Any], tuple[Any, ...]]],
+    weights: Any,
+    /,
+) -> Callable[..., tuple[Any, ...]]:
+    """Returns a function from the inputs, scalars and weights, in one row, to new outputs.
+
+    An input is an array or a tensor, and `address_of` is for tensors. `plan_output` takes a dtype,
+    a shape and strides, and gives a function and the arguments with which that allocates such an
+    output. `weights` is a WeightBinding, or None if the model has its own. The garbage collector
+    cannot see into the function, so none of these may refer to it.
+    """

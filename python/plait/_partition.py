@@ -11,13 +11,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-import torch
 from torch.fx import Graph, GraphModule, Node
 
 from plait import _fx, _native, _storage, _tensors
 from plait._capture import Capture
 from plait._options import Settings
-from plait._segment import Segment
+from plait._segment import compile_segment
 from plait._sizes import InexpressibleError, expression, is_dense, is_plain
 from plait._stats import break_runs, fallback_runs
 from plait._symbols import Symbols
@@ -208,13 +207,9 @@ class Partition:
         for symbol in scalars:
             capture.add_scalar(str(symbol), symbol)
 
-        arguments = (tensors, list(map(self._evaluate, scalars)), list(map(self._copy, weights)))
-        compiled = Segment(capture.pack(), len(weights), self._settings, self._is_whole_model)
-
-        def run_segment(*given: Any) -> list[torch.Tensor]:
-            return compiled.run(*given)
-
-        call = self._graph.call_function(run_segment, arguments)
+        arguments = (*tensors, *map(self._evaluate, scalars), *map(self._copy, weights))
+        run = compile_segment(capture.pack(), self._settings, self._is_whole_model)
+        call = self._graph.call_function(run, arguments)
         for index, node in enumerate(results):
             result = self._graph.call_function(operator.getitem, (call, index))
             self._copies[node] = self._with_gaps(node, result)

@@ -1,9 +1,9 @@
 """A compiled run of ops, as PyTorch calls it."""
 
 import functools
-import threading
 import warnings
 import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,9 @@ from plait._native import Error
 from plait._options import Settings
 from plait._weights import WeightBinding
 
-_segments: "weakref.WeakSet[Segment]" = weakref.WeakSet()
+Run = Callable[..., tuple[torch.Tensor, ...]]
+
+_segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
 _NOTHING_TO_SPLIT = ("strategy data cannot apply", "strategy tensor cannot apply")
 
 
@@ -23,46 +25,52 @@ def _warn_once(strategy: str) -> None:
     warnings.warn_explicit(message, UserWarning, "plait", 0)
 
 
-class Segment:
-    def __init__(
-        self, captured: bytes, weight_count: int, settings: Settings, is_whole_model: bool
-    ) -> None:
-        self._captured, self._weight_count = captured, weight_count
-        self._is_whole_model = is_whole_model
-        self._create(settings)
-        self._lock = threading.Lock()  # Instances of one module class share this model.
-        self._capture: Any = torch._guards.CompileContext.current_compile_id()
+class _Segment(WeightBinding):
+    """Its first call also invalidates the captures that it replaces."""
+
+    def __init__(self, model: "_native.Model", capture: Any) -> None:
+        super().__init__(model)
+        self._capture = capture
         # Dynamo captures a frame again only when the guards of its earlier captures have failed.
         self._failed = [other for other in _segments if self._follows(other)]
         _segments.add(self)
 
-    def _create(self, settings: Settings) -> None:
-        self._settings = settings
-        self._model = _native.create(self._captured, settings)
-        self._weights = WeightBinding(self._model, self._weight_count)
-
-    def _follows(self, other: "Segment") -> bool:
+    def _follows(self, other: "_Segment") -> bool:
         ours, theirs = self._capture, other._capture
         return bool(ours and theirs and ours.frame_id == theirs.frame_id and ours != theirs)
 
-    def run(
-        self, inputs: list[torch.Tensor], scalars: list[int], weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        with self._lock:
-            while self._failed:
-                _native.invalidate(self._failed.pop()._model)
-            try:
-                return self._run(inputs, scalars, weights)
-            except Error as error:
-                if self._is_whole_model or not str(error).startswith(_NOTHING_TO_SPLIT):
-                    raise
-            # A strategy is chosen for a model, and some of its parts may have nothing to split.
-            _warn_once(_native.option(self._settings, "strategy"))
-            self._create([*self._settings, ("strategy", "auto")])
-            return self._run(inputs, scalars, weights)
+    def update(self, weights: Sequence[torch.Tensor], seen: bytes, retry: bool) -> int:
+        while self._failed:
+            _native.invalidate(self._failed.pop()._model)
+        return super().update(weights, seen, retry)
 
-    def _run(
-        self, inputs: list[torch.Tensor], scalars: list[int], weights: list[torch.Tensor]
-    ) -> list[torch.Tensor]:
-        self._weights.update(weights)
-        return _tensors.run(self._model, list(map(_tensors.describe, inputs)), scalars)
+
+def _create(captured: bytes, settings: Settings, capture: Any) -> Run:
+    model = _native.create(captured, settings)
+    segment = _Segment(model, capture)
+    return _native.caller(
+        model, _tensors.DTYPE_CODES, _tensors.address, _tensors.plan_output, segment
+    )
+
+
+def compile_segment(captured: bytes, settings: Settings, is_whole_model: bool) -> Run:
+    """Returns a function from the inputs, scalars and weights, in one row, to the results."""
+    capture = torch._guards.CompileContext.current_compile_id()
+    run = _create(captured, settings, capture)
+    strategy = _native.option(settings, "strategy")
+    if is_whole_model or strategy == "auto":
+        return run
+
+    def run_segment(*arguments: Any) -> tuple[torch.Tensor, ...]:
+        nonlocal run
+        try:
+            return run(*arguments)
+        except Error as error:
+            if not str(error).startswith(_NOTHING_TO_SPLIT):
+                raise
+        # A strategy is chosen for a model, and some of its parts may have nothing to split.
+        _warn_once(strategy)
+        run = _create(captured, [*settings, ("strategy", "auto")], capture)
+        return run(*arguments)
+
+    return run_segment

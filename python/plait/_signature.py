@@ -93,6 +93,14 @@ def bind(signature: Tree, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arg
     return arguments
 
 
+def bind_positions(signature: Tree, count: int, keywords: list[str]) -> Arguments | None:
+    """Binds the positions of a valid call's arguments, if all are tensors that are only read."""
+    trees = map(signature["arguments"].get, [*signature["positional"][:count], *keywords])
+    if not all(tree and tree["kind"] == "tensor" and not tree["overwritten"] for tree in trees):
+        return None
+    return bind(signature, range(count), {key: count + i for i, key in enumerate(keywords)})
+
+
 def result_builder(tree: Tree) -> Any:
     """Returns a function from an iterator over the outputs to the model's result."""
     kind = tree["kind"]

@@ -1,8 +1,10 @@
-"""PyTorch tensors as the tuples that the extension takes."""
+"""PyTorch tensors as the extension reads and makes them."""
 
+import os
 from typing import Any
 
 import torch
+from torch._C._dynamo import guards
 
 from plait import _native
 
@@ -13,6 +15,9 @@ DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 # data_ptr() counts as a write, and would clear the mark on a watched weight.
 address: Any = getattr(torch.Tensor, "const_data_ptr", torch.Tensor.data_ptr)
+
+# Where there are tensors there are eager ops, whose threads then spin on every core.
+_native.share_openmp(os.fsencode(torch._C.__file__))
 
 
 def describe(tensor: torch.Tensor) -> tuple[int, int, Sizes, Sizes]:
@@ -50,12 +55,6 @@ def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
     return laid
 
 
-def run(model: "_native.Model", inputs: list[Any], scalars: list[int]) -> list[torch.Tensor]:
-    """Runs a model on described inputs, into new tensors."""
-    outputs, described = [], []
-    for code, shape, strides in _native.shape_outputs(model, inputs, scalars):
-        output = torch.empty_strided(shape, strides, dtype=DTYPES[code], device="cpu")
-        outputs.append(output)
-        described.append((output.data_ptr(), code, shape, strides))
-    _native.run(model, inputs, scalars, described)
-    return outputs
+def plan_output(code: int, shape: Sizes, strides: Sizes) -> tuple[Any, tuple[Any, ...]]:
+    """Allocates as Inductor does, in a quarter of the time of `torch.empty_strided`."""
+    return guards._empty_strided_cpu, (shape, strides, DTYPES[code])

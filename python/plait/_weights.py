@@ -65,7 +65,7 @@ class _Storage:
 
 class _Registry:
     def __init__(self) -> None:
-        self.generation = 0  # Differs after any storage is marked or dies.
+        self.generation = 0  # Differs after any storage gets another epoch or dies.
         self._numbers = itertools.count(1)
         self._storages: dict[int, _Storage] = {}
         self._lock = threading.RLock()
@@ -83,7 +83,8 @@ class _Registry:
             entry = self._storages[storage._cdata] = _Storage()
             weakref.finalize(storage, self._forget, storage._cdata).atexit = False
         if entry.epoch == _native.UNWATCHED or not _is_marked(tensor):
-            entry.epoch = _native.UNWATCHED
+            if entry.epoch != _native.UNWATCHED:
+                entry.epoch, self.generation = _native.UNWATCHED, next(self._numbers)
             address = _tensors.address(tensor)
             can_try = _CAN_WATCH and entry.unmarkable_at != address
             if can_try and not _has_other_holders(tensor, storage):
@@ -123,37 +124,32 @@ registry = _Registry()
 
 
 class WeightBinding:
-    """Keeps one model's weights current. It holds no tensor, so it keeps none alive."""
+    """Keeps one model's weights current. It holds no tensor, so it keeps none alive.
 
-    def __init__(self, model: "_native.Model", count: int) -> None:
+    The extension looks at the registry's generation and at each weight's address and mark, and
+    calls `update` at first and whenever they differ from those of the last call.
+    """
+
+    def __init__(self, model: "_native.Model") -> None:
+        self.registry, self.is_marked = registry, _is_marked
         self._model = model
-        self._sent: list[Any] = [None] * count
-        self._unwatched: list[int] = []
-        self._seen: Any = None
+        self._generation = registry.generation
+        # By what was seen in this generation: the layers of a model may take turns in one graph.
+        self._known: dict[bytes, tuple[list[Any], list[int]]] = {}
 
-    def update(self, weights: Sequence[torch.Tensor]) -> None:
-        generation = registry.generation
-        if self._seen != _observe(generation, weights):
-            self._seen = None
-            self._send(weights, range(len(weights)))
-            # Marking raises the generation, so the call after it looks once more.
-            self._seen = _observe(generation, weights)
-        elif self._unwatched:
-            self._send(weights, self._unwatched)  # Their other holders may have gone.
-
-    def _send(self, weights: Sequence[torch.Tensor], indices: Sequence[int]) -> None:
-        watched = registry.watch([weights[index] for index in indices])
-        unwatched = []
-        for index, (identity, epoch) in zip(indices, watched, strict=True):
-            state = (_tensors.address(weights[index]), identity, epoch)
-            if state != self._sent[index]:
-                described = _tensors.describe(weights[index])
-                _native.set_weight(self._model, index, described, identity, epoch)
-                self._sent[index] = state
-            if epoch == _native.UNWATCHED:
-                unwatched.append(index)
-        self._unwatched = unwatched
-
-
-def _observe(generation: int, weights: Sequence[torch.Tensor]) -> Any:
-    return generation, list(map(_is_marked, weights)), list(map(_tensors.address, weights))
+    def update(self, weights: Sequence[torch.Tensor], seen: bytes, retry: bool) -> int:
+        """Returns how many weights are not watched. `retry` asks whether they now can be."""
+        if retry and seen in self._known:
+            registry.watch([weights[index] for index in self._known[seen][1]])
+        if self._generation != registry.generation:
+            self._generation = registry.generation
+            self._known.clear()
+        if seen not in self._known:
+            stamps = registry.watch(weights)
+            self._known[seen] = (
+                [(_tensors.describe(w), *stamp) for w, stamp in zip(weights, stamps, strict=True)],
+                [index for index, (_, epoch) in enumerate(stamps) if epoch == _native.UNWATCHED],
+            )
+        described, unwatched = self._known[seen]
+        _native.set_weights(self._model, described)
+        return len(unwatched)

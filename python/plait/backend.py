@@ -14,6 +14,7 @@ from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
 from plait import _decompositions, _fx, _layouts, _storage
+from plait._direct import DirectCall
 from plait._native import Error
 from plait._options import Settings, to_settings
 from plait._partition import Partition
@@ -42,13 +43,20 @@ def backend(
             _layouts.guard_offsets(module)
         return _compile(forward, _forward_weights(forward), settings, is_fullgraph)
 
+    def compile_inference(graph: GraphModule, inputs: Sequence[Any]) -> Any:
+        forward = compile_forward(graph, inputs)
+        direct.offer(graph, forward)
+        return make_boxed_func(forward)
+
+    direct = DirectCall(module, example_inputs)
     compiler = aot_autograd(
-        fw_compiler=compile_forward,
-        bw_compiler=lambda backward, _: _compile(backward, (), settings, False),
+        fw_compiler=lambda *given: make_boxed_func(compile_forward(*given)),
+        bw_compiler=lambda backward, _: make_boxed_func(_compile(backward, (), settings, False)),
+        inference_compiler=compile_inference,
         partition_fn=_part_forward_from_backward,
         decompositions=_decompositions.for_compile(),
     )
-    return compiler(module, example_inputs)
+    return direct.choose(compiler(module, example_inputs))
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
@@ -85,10 +93,10 @@ def _compile(
         forward = partition.rewrite().forward
     except Error as error:
         # Dynamo would bury an exception from here in one of its own.
-        return make_boxed_func(functools.partial(_fail, str(error)))
+        return functools.partial(_fail, str(error))
     for node in partition.fallbacks:
         _warn_once(node)
-    return make_boxed_func(forward)
+    return forward
 
 
 def _fail(message: str, *_: Any) -> None:
