@@ -16,6 +16,7 @@ const plait_isa plait_isas[] = {
      8, 6, 2},
     {"sse2", FLAGS("-march=x86-64"), 4, 4, 2},
 };
+const char plait_isa_names[] = "avx512, avx2 or sse2";
 
 int32_t plait_isa_detect(void) {
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -30,6 +31,7 @@ int32_t plait_isa_detect(void) {
 const plait_isa plait_isas[] = {
     {"neon", FLAGS("-march=armv8-a"), 4, 5, 4},
 };
+const char plait_isa_names[] = "neon";
 
 int32_t plait_isa_detect(void) {
     return 0;

@@ -20,6 +20,7 @@ static inline int64_t plait_isa_panel(const plait_isa *isa) {
 /* The kinds of this architecture, from the best down. A CPU runs its own row and all after it. */
 extern const plait_isa plait_isas[];
 extern const int32_t plait_isa_count;
+extern const char plait_isa_names[]; /* as a message lists them */
 
 /* The best row for the CPU that this runs on. */
 int32_t plait_isa_detect(void);

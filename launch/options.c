@@ -8,6 +8,8 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "kernels/isa.h"
+
 enum { MOST_RANKS = 1 << 16, MOST_THREADS = 1 << 12 };
 
 static const char *const strategy_names[] = {
@@ -165,6 +167,17 @@ static const char *show_compiler(const plait_options *options) {
     return options->compiler;
 }
 
+static bool parse_isa(plait_options *options, const char *text) {
+    options->isa = 0;
+    while (options->isa < plait_isa_count && strcasecmp(text, plait_isas[options->isa].name) != 0)
+        options->isa++;
+    return options->isa < plait_isa_count;
+}
+
+static const char *show_isa(const plait_options *options) {
+    return plait_isas[options->isa].name;
+}
+
 /* Words are parted by white space, except inside quotes. Nothing is expanded. */
 static bool parse_mpirun(plait_options *options, const char *text) {
     const char **words = NULL;
@@ -224,6 +237,8 @@ static const option table[] = {
      "where compiled kernels are kept (default: ~/.cache/plait)"},
     {"compiler", "PROGRAM", parse_compiler, show_compiler, "a program's name or path",
      "the C compiler that builds kernels (default: cc)"},
+    {"isa", "NAME", parse_isa, show_isa, plait_isa_names,
+     "the best instruction set that kernels may use (default: the CPU's)"},
     {"mpirun", "COMMAND", parse_mpirun, show_mpirun, "a command, with its quotes closed",
      "what starts the ranks, with any flags (default: mpirun)"},
 };

@@ -113,11 +113,29 @@ static plait_status schedule(const plait_graph *graph, const plait_request *requ
                       least_bytes, request->memory_limit_bytes);
 }
 
+static plait_machine_rank hold_rank(plait_machine_rank rank, int32_t isa) {
+    rank.cpu.isa = (int32_t)plait_max(rank.cpu.isa, isa);
+    return rank;
+}
+
+/* The request, on a machine whose CPUs have no more than the instruction set that it allows. */
+static const plait_request *hold_to_isa(const plait_request *request, plait_arena *arena) {
+    plait_machine *machine = plait_arena_copy(arena, request->machine, sizeof *machine);
+    plait_machine_rank *ranks = PLAIT_NEW(arena, plait_machine_rank, machine->rank_count);
+    for (int32_t r = 0; r < machine->rank_count; r++)
+        ranks[r] = hold_rank(machine->ranks[r], request->isa);
+    machine->ranks = ranks;
+    machine->controller = hold_rank(machine->controller, request->isa);
+    plait_request *held = plait_arena_copy(arena, request, sizeof *held);
+    held->machine = machine;
+    return held;
+}
+
 plait_status plait_plan_create(const plait_graph *graph, const plait_request *request,
                                plait_plan **plan, plait_error *error) {
     plait_arena *arena = plait_arena_create();
     draft written = {0};
-    plait_status status = schedule(graph, request, arena, &written, error);
+    plait_status status = schedule(graph, hold_to_isa(request, arena), arena, &written, error);
     plait_arena_destroy(arena);
     if (status != PLAIT_OK)
         plait_plan_destroy(written.plan);

@@ -92,7 +92,8 @@ plait_status plait_plans_choose(plait_model *model, plait_error *error) {
                              .memory_limit_bytes = model->options.memory_limit_bytes,
                              .symbols = model->binding.symbols,
                              .cache_dir = model->options.cache_dir,
-                             .compiler = model->options.compiler};
+                             .compiler = model->options.compiler,
+                             .isa = model->options.isa};
     plait_deployment *chosen = &model->plans[plait_plan_classify(model->binding.graph, &request)];
     if (!chosen->plan)
         PLAIT_TRY(compile(model, &request, chosen, error));
