@@ -73,6 +73,7 @@ class Partition:
 
         # For each node that PyTorch must hold, who reads it: other such nodes, or segments.
         self._readers: dict[Node, set[Node | None]] = defaultdict(set)
+        self._roots: dict[int, list[Node]] = defaultdict(list)  # Those that each segment makes.
         self._graph = Graph()
         self._copies: dict[Node, Any] = {}
         self._bodies: dict[str, GraphModule] = {}
@@ -118,11 +119,15 @@ class Partition:
         return self._symbols.can_evaluate(expression(_fx.value_of(node)))
 
     def _require(self, node: Node, reader: Node | None) -> None:
-        is_new = node not in self._readers
-        self._readers[node].add(reader)
-        if is_new and (self._segment(node) < 0 or _fx.is_view(node)) and not self._is_formula(node):
-            for operand in node.all_input_nodes:
-                self._require(operand, node)
+        pending = [(node, reader)]
+        while pending:
+            node, reader = pending.pop()
+            is_new = node not in self._readers
+            self._readers[node].add(reader)
+            if is_new and self._segment(node) >= 0 and not _fx.is_view(node):
+                self._roots[self._segment(node)].append(node)
+            elif is_new and not self._is_formula(node):
+                pending += [(operand, node) for operand in reversed(node.all_input_nodes)]
 
     def _last_plain_view(self, root: Node) -> Node:
         """A result that is only seen through one whole view is written as that view."""
@@ -139,16 +144,19 @@ class Partition:
                 best = node
         return best
 
-    def _results(self, segment: int) -> list[Node]:
-        roots = [n for n in self._readers if self._segment(n) == segment and not _fx.is_view(n)]
-        return [self._last_plain_view(root) for root in roots]
-
     def _copy(self, node: Node) -> Any:
-        if node not in self._copies:
-            if self._is_formula(node):
-                self._copies[node] = self._evaluate(expression(_fx.value_of(node)))
+        """With a stack, since a chain of views may be longer than Python can recurse."""
+        pending = [node]
+        while pending:
+            last = pending.pop()
+            if last in self._copies:
+                continue
+            if self._is_formula(last):
+                self._copies[last] = self._evaluate(expression(_fx.value_of(last)))
+            elif missing := [x for x in last.all_input_nodes if x not in self._copies]:
+                pending += [last, *reversed(missing)]
             else:
-                self._copies[node] = self._graph.node_copy(node, self._copy)
+                self._copies[last] = self._graph.node_copy(last, self._copies.__getitem__)
         return self._copies[node]
 
     def _evaluate(self, formula: Any) -> Any:
@@ -183,7 +191,7 @@ class Partition:
         return self._graph.call_function(_tensors.hold_number, (self._copy(node),))
 
     def _call_segment(self, segment: int) -> None:
-        results = self._results(segment)
+        results = list(map(self._last_plain_view, self._roots[segment]))
         if not results and all(map(_fx.is_view, self._members[segment])):
             return
         operands = self._operands(segment)
