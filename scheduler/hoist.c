@@ -67,10 +67,6 @@ static void find_hoisted(hoisting *h, bool weights_at_hand) {
     }
 }
 
-static int compare_ids(const void *a, const void *b) {
-    return (*(const plait_value *)a)->id - (*(const plait_value *)b)->id;
-}
-
 /* A graph of `last` and all that it comes from. */
 static plait_graph *extract(hoisting *h, plait_value last) {
     plait_value *nodes = NULL;
@@ -84,7 +80,7 @@ static plait_graph *extract(hoisting *h, plait_value last) {
             h->last_recipe[operand->id] = mark;
         }
     }
-    qsort(nodes, (size_t)count, sizeof(plait_value), compare_ids);
+    qsort(nodes, (size_t)count, sizeof(plait_value), plait_value_compare);
 
     plait_graph *recipe = plait_graph_create(h->arena, h->graph->sizes, 0);
     for (int32_t at = 0; at < count; at++)

@@ -15,34 +15,64 @@ typedef struct lodger {
     struct lodger **below;
     int32_t below_count;
     int32_t position;
+    struct lodger *under, *over; /* its neighbours among those present */
+    struct lodger *next_to_leave;
 } lodger;
 
+/* Only the gaps are searched, since thousands may be present at once. */
 typedef struct house {
     plait_arena *arena;
-    lodger **present; /* from the bottom up */
-    int32_t present_count;
+    lodger floor;
+    lodger **roomy; /* those present with a gap over them, from the bottom up */
+    int32_t roomy_count;
+    lodger **leaving; /* by wave, a list of those for which it is the last */
 } house;
 
-static void evict(house *h, int32_t wave) {
-    int32_t kept = 0;
-    for (int32_t i = 0; i < h->present_count; i++)
-        if (h->present[i]->last_wave >= wave)
-            h->present[kept++] = h->present[i];
-    h->present_count = kept;
+static double top_of(const lodger *entry) {
+    return entry->offset + entry->bytes;
+}
+
+static double gap_over(const lodger *entry) {
+    return entry->over ? entry->over->offset - top_of(entry) : INFINITY;
+}
+
+/* Takes `count` entries out of the roomy ones, and puts in `added` if it has a gap. */
+static void replace_roomy(house *h, int32_t at, int32_t count, lodger *added) {
+    int32_t kept = gap_over(added) > 0, later = h->roomy_count - at - count;
+    memmove(&h->roomy[at + kept], &h->roomy[at + count], (size_t)later * sizeof(lodger *));
+    if (kept)
+        h->roomy[at] = added;
+    h->roomy_count = at + kept + later;
+}
+
+static void evict(house *h, const lodger *leaver) {
+    lodger *under = leaver->under;
+    int32_t at = 0, gaps = (gap_over(under) > 0) + (gap_over(leaver) > 0);
+    while (h->roomy[at]->offset < under->offset)
+        at++;
+    under->over = leaver->over;
+    if (leaver->over)
+        leaver->over->under = under;
+    replace_roomy(h, at, gaps, under);
 }
 
 static void admit(house *h, lodger *added) {
     int32_t at = 0;
-    for (; at < h->present_count && added->offset + added->bytes > h->present[at]->offset; at++)
-        added->offset = h->present[at]->offset + h->present[at]->bytes;
+    while (gap_over(h->roomy[at]) < added->bytes)
+        at++;
+    lodger *under = added->under = h->roomy[at], *over = added->over = under->over;
+    added->offset = top_of(under);
+    under->over = added;
     /* Neighbours are enough: each is already above or below the rest. */
-    if (at > 0)
-        PLAIT_PUSH(h->arena, added->below, added->below_count, h->present[at - 1]);
-    if (at < h->present_count)
-        PLAIT_PUSH(h->arena, h->present[at]->below, h->present[at]->below_count, added);
-    memmove(&h->present[at + 1], &h->present[at],
-            (size_t)(h->present_count++ - at) * sizeof(lodger *));
-    h->present[at] = added;
+    if (under != &h->floor)
+        PLAIT_PUSH(h->arena, added->below, added->below_count, under);
+    if (over) {
+        PLAIT_PUSH(h->arena, over->below, over->below_count, added);
+        over->under = added;
+    }
+    replace_roomy(h, at, 1, added);
+    added->next_to_leave = h->leaving[added->last_wave];
+    h->leaving[added->last_wave] = added;
     added->placed = true;
 }
 
@@ -75,11 +105,17 @@ plait_stacking *plait_stack_temporaries(const plait_tasks *tasks, const int32_t 
     lodger *lodgers = PLAIT_NEW(arena, lodger, tasks->storage_count);
     find_lifetimes(tasks, waves, lodgers);
 
-    house h = {arena, PLAIT_NEW(arena, lodger *, tasks->storage_count), 0};
+    house h = {.arena = arena,
+               .floor = {.offset = -1, .bytes = 1},
+               .roomy = PLAIT_NEW(arena, lodger *, tasks->storage_count + 1),
+               .leaving = PLAIT_NEW(arena, lodger *, tasks->task_count + 1)};
+    replace_roomy(&h, 0, 0, &h.floor);
     lodger **sorted = PLAIT_NEW(arena, lodger *, tasks->storage_count);
     *count = 0;
     for (int32_t t = 0; t < tasks->task_count; t++) {
-        evict(&h, waves[t]);
+        if (t > 0 && waves[t] != waves[t - 1])
+            for (const lodger *at = h.leaving[waves[t - 1]]; at; at = at->next_to_leave)
+                evict(&h, at);
         for (int32_t i = 0; i < tasks->tasks[t].storage_count; i++) {
             int32_t storage = tasks->tasks[t].storages[i];
             lodger *added = &lodgers[storage];

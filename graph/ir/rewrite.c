@@ -1,5 +1,9 @@
 #include "graph/ir/rewrite.h"
 
+int plait_value_compare(const void *a, const void *b) {
+    return (*(const plait_value *)a)->id - (*(const plait_value *)b)->id;
+}
+
 plait_users *plait_graph_find_users(const plait_graph *graph, plait_arena *arena) {
     const bool *live = plait_graph_find_live(graph, arena);
     plait_users *users = PLAIT_NEW(arena, plait_users, graph->node_count);

@@ -4,6 +4,9 @@
 
 #include "graph/ir/graph.h"
 
+/* For qsort and bsearch: orders the values of a graph as they were added. */
+int plait_value_compare(const void *a, const void *b);
+
 /* The live nodes that use one node, in order, once for each operand that it is. */
 typedef struct plait_users {
     plait_value *nodes;

@@ -2,12 +2,14 @@
 #include "graph/base/integer.h"
 #include "kernels/emit/emit.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void emit_check(plait_emitter *e, plait_scope *scope, const plait_nest_check *check) {
-    int32_t number = 0;
-    while (e->fusion->graph->effects[number] != check->node)
-        number++;
+    const plait_graph *graph = e->fusion->graph;
+    const plait_value *found = bsearch(&check->node, graph->effects, (size_t)graph->effect_count,
+                                       sizeof(plait_value), plait_value_compare);
+    int32_t number = (int32_t)(found - graph->effects);
     int32_t ok = plait_emit_value(e, check->ok), shown = plait_emit_value(e, check->shown);
     plait_scope_line(scope, "check(call, %d, v%d, v%d, %s);", number, ok, shown,
                      scope->lanes ? scope->lanes : "1");
