@@ -32,6 +32,17 @@ function(plait_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
+# On x86-64, adds the tests <name>_avx2 and <name>_sse2, which are held to those instruction sets.
+#   plait_add_isa_tests(<name> <command> [<argument>...])
+function(plait_add_isa_tests name)
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT PLAIT_SANITIZE)
+    foreach(isa avx2 sse2)
+      plait_add_test(${name}_${isa} ${ARGN})
+      set_property(TEST ${name}_${isa} APPEND PROPERTY ENVIRONMENT PLAIT_ISA=${isa})
+    endforeach()
+  endif()
+endfunction()
+
 # Adds the tests <name>_n1 to <name>_n4, which run the executable target under mpirun.
 #   plait_add_mpi_test(<name> <target> [<argument>...])
 function(plait_add_mpi_test name target)

@@ -12,7 +12,8 @@ enum {
 /* Far past any memory, yet safe to multiply by a number of threads. */
 static const int64_t most_scratch_bytes = INT64_C(1) << 44;
 
-plait_binding plait_binding_make(plait_arena *arena, const plait_routine *routine,
+plait_binding plait_binding_make(plait_arena *arena, const plait_program *program,
+                                 const plait_routine *routine,
                                  plait_kernel_function *const *kernels) {
     plait_binding binding = {
         .routine = routine,
@@ -28,6 +29,7 @@ plait_binding plait_binding_make(plait_arena *arena, const plait_routine *routin
             continue;
         }
         bound->kernel = kernels[step->kernel];
+        bound->numbers = program->kernels[step->kernel].numbers;
         bound->driver = step->driver < 0 ? NULL : (void (*)(void))kernels[step->driver];
         binding.kernel_steps++;
     }

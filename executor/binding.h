@@ -9,6 +9,7 @@
 typedef struct plait_bound_step {
     plait_kernel_function *kernel; /* NULL for a collective */
     void (*driver)(void);
+    const int64_t *numbers;
     void **buffers;
     int64_t *counts; /* of a collective */
     int64_t trips;   /* of the loop that it starts */
@@ -37,8 +38,9 @@ typedef struct plait_places {
     char *arena;
 } plait_places;
 
-/* The binding lives in `arena`, and borrows the routine. `kernels` are its program's. */
-plait_binding plait_binding_make(plait_arena *arena, const plait_routine *routine,
+/* The binding lives in `arena`, and borrows the program. The routine and `kernels` are its own. */
+plait_binding plait_binding_make(plait_arena *arena, const plait_program *program,
+                                 const plait_routine *routine,
                                  plait_kernel_function *const *kernels);
 
 /* `values` are those of the program's formulas. */

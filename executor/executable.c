@@ -59,7 +59,8 @@ static plait_status load(plait_executable *executable, plait_error *error) {
     pthread_mutex_unlock(executor->lock);
     PLAIT_TRY(status);
 
-    executable->main = plait_binding_make(executable->arena, &program->main, executable->kernels);
+    executable->main =
+        plait_binding_make(executable->arena, program, &program->main, executable->kernels);
     for (int32_t i = 0; i < program->recipe_count; i++) {
         const plait_routine *routine = &program->recipes[i].routine;
         for (int32_t j = 0; j < routine->input_count; j++)
@@ -132,7 +133,8 @@ static plait_status make_resident(plait_executable *executable, const plait_reci
         return plait_fail(error, PLAIT_SYSTEM,
                           "out of memory: a copy of a weight needs %" PRId64 " bytes", bytes);
     plait_arena *arena = plait_arena_create();
-    plait_binding binding = plait_binding_make(arena, &recipe->routine, executable->kernels);
+    plait_binding binding =
+        plait_binding_make(arena, executable->program, &recipe->routine, executable->kernels);
     plait_status status =
         run_recipe(executable, &binding, pieces, plait_resident_data(resident), error);
     plait_arena_destroy(arena);

@@ -35,6 +35,7 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
             run->status = run_collective(run->steps, number, run->error);
     } else if (!run->steps->collectives_only) {
         call->buffers = bound->buffers;
+        call->numbers = bound->numbers;
         call->driver = bound->driver;
         call->threads = bound->threads;
         bound->kernel(call);

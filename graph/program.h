@@ -121,6 +121,8 @@ typedef struct plait_object {
 typedef struct plait_kernel {
     int32_t object;
     const char *symbol;
+    int64_t *numbers; /* that tell it from other kernels with the same symbol */
+    int32_t number_count;
 } plait_kernel;
 
 typedef struct plait_program {

@@ -86,10 +86,15 @@ static void write_object(plait_packer *packer, const plait_object *object) {
     write_hash(packer, object->key);
 }
 
+static void write_number(plait_packer *packer, const int64_t *number) {
+    plait_pack_int(packer, *number);
+}
+
 static void write_kernel(plait_packer *packer, const plait_kernel *kernel) {
-    plait_pack_array(packer, 2);
+    plait_pack_array(packer, 3);
     plait_pack_int(packer, kernel->object);
     plait_pack_string(packer, kernel->symbol);
+    WRITE_LIST(packer, kernel->numbers, kernel->number_count, write_number);
 }
 
 static void write_check(plait_packer *packer, const char *const *message) {
@@ -252,11 +257,17 @@ static plait_object read_object(reader *from, plait_item item) {
     return (plait_object){.key = read_hash(from, item)};
 }
 
+static int64_t read_number(reader *from, plait_item item) {
+    return plait_unpack_int(&from->in, item, 0, INT64_MAX, "a kernel's number");
+}
+
 static plait_kernel read_kernel(reader *from, plait_item item) {
-    return (plait_kernel){
-        read_index(from, item, 0, from->program->object_count, "a kernel's object"),
-        plait_unpack_string(&from->in, plait_item_at(item, 1), "a kernel's symbol"),
+    plait_kernel kernel = {
+        .object = read_index(from, item, 0, from->program->object_count, "a kernel's object"),
+        .symbol = plait_unpack_string(&from->in, plait_item_at(item, 1), "a kernel's symbol"),
     };
+    READ_LIST(from, plait_item_at(item, 2), kernel.numbers, kernel.number_count, read_number);
+    return kernel;
 }
 
 static const char *read_check(reader *from, plait_item item) {

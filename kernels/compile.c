@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -44,8 +45,8 @@ typedef struct build {
 
 typedef struct job {
     const plait_unit *unit;
-    const char *stem;   /* the path of its files, less the ending */
-    const char *output; /* NULL unless the compiler was started */
+    const char *stem; /* the path of its files, less the ending */
+    const char *output;
     int log;
     pid_t pid;
 } job;
@@ -156,8 +157,8 @@ static plait_status start_job(const build *b, job *work, plait_error *error) {
     work->log = memfd_create("plait-compiler", MFD_CLOEXEC);
     if (work->log < 0)
         return plait_fail(error, PLAIT_SYSTEM, "cannot start the C compiler: %s", strerror(errno));
-    const char *output = plait_arena_printf(b->arena, "%s.%" PRIx64 ".part", work->stem, unique);
-    command line = make_command(b, work->unit, (const char *[]){source, "-o", output, NULL});
+    work->output = plait_arena_printf(b->arena, "%s.%" PRIx64 ".part", work->stem, unique);
+    command line = make_command(b, work->unit, (const char *[]){source, "-o", work->output, NULL});
     PLAIT_PUSH(b->arena, line.words, line.count, NULL);
 
     posix_spawn_file_actions_t actions;
@@ -167,7 +168,6 @@ static plait_status start_job(const build *b, job *work, plait_error *error) {
     int failure =
         posix_spawnp(&work->pid, line.words[0], &actions, NULL, (char *const *)line.words, environ);
     posix_spawn_file_actions_destroy(&actions);
-    work->output = failure ? NULL : output;
     if (!failure)
         return PLAIT_OK;
     close(work->log);
@@ -189,11 +189,24 @@ static plait_status report_failure(const build *b, const job *work, int status,
                       b->toolchain->compiler, work->stem, (int)strcspn(cause, "\n"), cause);
 }
 
-static plait_status finish_job(const build *b, const job *work, plait_error *error) {
-    /* In a process that ignores SIGCHLD there is no status, and only the object tells. */
-    int status = 0;
-    while (waitpid(work->pid, &status, 0) < 0 && errno == EINTR) {
+/* Moves a job that has ended to the front, and returns its status. In a process that ignores
+ * SIGCHLD that is always 0, and only the object tells. Each is asked in turn, since waiting for any
+ * child would take those of the program that calls Plait. */
+static int await_any(job *running, int32_t count) {
+    for (;; nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL)) {
+        for (int32_t i = 0; i < count; i++) {
+            int status = 0;
+            job asked = running[i];
+            if (waitpid(asked.pid, &status, WNOHANG) == 0)
+                continue;
+            running[i] = running[0];
+            running[0] = asked;
+            return status;
+        }
     }
+}
+
+static plait_status finish_job(const build *b, const job *work, int status, plait_error *error) {
     plait_span parts[2] = {0};
     plait_status result;
     if (status == 0 && plait_file_map(work->output, &parts[0], error) == PLAIT_OK) {
@@ -213,13 +226,17 @@ static plait_status finish_job(const build *b, const job *work, plait_error *err
 /* After a failure nothing more is started, but all that were are waited for. */
 static plait_status run_jobs(const build *b, job *jobs, int32_t count, plait_error *error) {
     plait_status status = write_runtime(b, error);
-    for (int32_t started = 0, oldest = 0; oldest < count; oldest++) {
-        while (status == PLAIT_OK && started < count && started - oldest < b->toolchain->jobs)
-            status = start_job(b, &jobs[started++], error);
-        if (!jobs[oldest].output)
+    for (int32_t started = 0, done = 0; done < count; done++) {
+        while (status == PLAIT_OK && started < count && started - done < b->toolchain->jobs) {
+            status = start_job(b, &jobs[started], error);
+            started += status == PLAIT_OK;
+        }
+        if (done == started)
             break;
+        int ending = await_any(&jobs[done], started - done);
         plait_error later;
-        plait_status finished = finish_job(b, &jobs[oldest], status == PLAIT_OK ? error : &later);
+        plait_status finished =
+            finish_job(b, &jobs[done], ending, status == PLAIT_OK ? error : &later);
         status = status == PLAIT_OK ? finished : status;
     }
     return status;
@@ -233,6 +250,7 @@ plait_status plait_library_build(plait_library *library, const plait_toolchain *
     PLAIT_TRY(open_folder(
         &b, plait_arena_printf(arena, "%s/kernels-%016" PRIx64, toolchain->cache_dir, runtime),
         error));
+    plait_library_write_units(library);
     library->objects = PLAIT_NEW(arena, plait_object, library->unit_count);
     job *jobs = PLAIT_NEW(arena, job, library->unit_count);
     int32_t count = 0;

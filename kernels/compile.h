@@ -8,9 +8,13 @@
 /* One run of the compiler. */
 typedef struct plait_unit {
     plait_text source;
-    int32_t kernel_count; /* generated ones; a driver's unit has none */
+    bool is_generated; /* it is not a driver's */
     bool uses_blas;
 } plait_unit;
+
+/* Adds the units of the generated kernels. Those of the drivers, which take longest to compile, are
+ * already there, and so are started first. */
+void plait_library_write_units(plait_library *library);
 
 /* The files of runtime/, which the build embeds. The list ends with a NULL name. */
 typedef struct plait_runtime_file {

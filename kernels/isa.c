@@ -1,6 +1,7 @@
 #include "kernels/isa.h"
 
 #include <stdbool.h>
+#include <strings.h>
 
 #include "graph/base/arena.h"
 
@@ -42,3 +43,10 @@ int32_t plait_isa_detect(void) {
 #endif
 
 const int32_t plait_isa_count = PLAIT_COUNT_OF(plait_isas);
+
+int32_t plait_isa_find(const char *name) {
+    int32_t row = plait_isa_count - 1;
+    while (row >= 0 && strcasecmp(name, plait_isas[row].name) != 0)
+        row--;
+    return row;
+}

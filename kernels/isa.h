@@ -22,6 +22,9 @@ extern const plait_isa plait_isas[];
 extern const int32_t plait_isa_count;
 extern const char plait_isa_names[]; /* as a message lists them */
 
+/* The row with this name, in any case, or -1. */
+int32_t plait_isa_find(const char *name);
+
 /* The best row for the CPU that this runs on. */
 int32_t plait_isa_detect(void);
 

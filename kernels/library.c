@@ -1,12 +1,27 @@
 /* Collecting kernels into units. */
 #include "kernels/compile.h"
+#include "kernels/family.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
 
-/* Enough to pay for starting the compiler, and few enough to keep several busy. */
-enum { KERNELS_IN_A_UNIT = 12 };
+enum {
+    /* Enough to pay for starting the compiler, and little enough to keep several busy. */
+    UNIT_BYTES = 16 << 10,
+    /* Fewer than this save too little to give up their constants for. */
+    SMALLEST_FAMILY = 3,
+};
+
+typedef struct relative {
+    plait_member member; /* first, so that a member is its relative */
+    int32_t kernel;
+} relative;
+
+typedef struct plait_kernel_family {
+    plait_member **members;
+    int32_t count;
+} family;
 
 static const struct {
     const char *symbol;
@@ -30,42 +45,72 @@ static int32_t add_unit(plait_library *library, const char *source) {
     return library->unit_count - 1;
 }
 
-/* Where the number of the kernel with this source is kept; -1 is there if it is new. */
-static int32_t *find_kernel(plait_library *library, const char *source) {
+/* Gives the number of the kernel with this source, and says whether it is new. */
+static bool add_kernel(plait_library *library, const char *source, int32_t *number) {
     void **slot = plait_table_slot(&library->known, source, strlen(source));
-    if (!*slot)
-        *slot = plait_arena_copy(library->arena, &(int32_t){-1}, sizeof(int32_t));
+    bool is_new = !*slot;
+    if (is_new) {
+        *slot = plait_arena_copy(library->arena, &library->kernel_count, sizeof(int32_t));
+        PLAIT_PUSH(library->arena, library->kernels, library->kernel_count, {0});
+    }
+    *number = *(int32_t *)*slot;
+    return is_new;
+}
+
+static family *find_family(plait_library *library, const char *form) {
+    /* The key has its terminator, and so is not that of any kernel. */
+    void **slot = plait_table_slot(&library->known, form, strlen(form) + 1);
+    if (!*slot) {
+        *slot = PLAIT_NEW(library->arena, family, 1);
+        PLAIT_PUSH(library->arena, library->families, library->family_count, *slot);
+    }
     return *slot;
 }
 
-static int32_t add_kernel(plait_library *library, int32_t unit, const char *symbol) {
-    PLAIT_PUSH(library->arena, library->kernels, library->kernel_count, {unit, symbol});
-    return library->kernel_count - 1;
-}
-
 int32_t plait_library_add(plait_library *library, const char *source) {
-    int32_t *number = find_kernel(library, source);
-    if (*number >= 0)
-        return *number;
-    int32_t open = library->unit_count - 1;
-    while (open >= 0 && library->units[open].kernel_count == 0)
-        open--;
-    if (open < 0 || library->units[open].kernel_count == KERNELS_IN_A_UNIT)
-        open = add_unit(library, "#include \"kernel.h\"\n");
-    plait_unit *unit = &library->units[open];
-    uint64_t hash = XXH3_64bits(source, strlen(source));
-    const char *name = plait_arena_printf(library->arena, "plait_%016" PRIx64 "_", hash);
-    plait_text_printf(&unit->source, "\n#define NAME(part) %s##part\n%s#undef NAME\n", name,
-                      source);
-    unit->kernel_count++;
-    return *number = add_kernel(library, open, plait_arena_printf(library->arena, "%srun", name));
+    relative added;
+    if (add_kernel(library, source, &added.kernel)) {
+        added.member = plait_member_make(library->arena, source);
+        family *found = find_family(library, added.member.form);
+        PLAIT_PUSH(library->arena, found->members, found->count,
+                   plait_arena_copy(library->arena, &added, sizeof added));
+    }
+    return added.kernel;
 }
 
 int32_t plait_library_add_driver(plait_library *library, plait_driver_kind driver) {
-    int32_t *number = find_kernel(library, drivers[driver].source);
-    if (*number >= 0)
-        return *number;
-    int32_t unit = add_unit(library, drivers[driver].source);
-    library->units[unit].uses_blas = driver == PLAIT_DRIVER_BLAS;
-    return *number = add_kernel(library, unit, drivers[driver].symbol);
+    int32_t number;
+    if (add_kernel(library, drivers[driver].source, &number)) {
+        int32_t unit = add_unit(library, drivers[driver].source);
+        library->units[unit].uses_blas = driver == PLAIT_DRIVER_BLAS;
+        library->kernels[number] = (plait_kernel){.object = unit, .symbol = drivers[driver].symbol};
+    }
+    return number;
+}
+
+/* Writes one function for all the members, into the last unit if that has room. */
+static void add_function(plait_library *library, plait_member *const *members, int32_t count) {
+    int32_t open = library->unit_count - 1;
+    if (open < 0 || !library->units[open].is_generated ||
+        library->units[open].source.length >= UNIT_BYTES)
+        open = add_unit(library, "#include \"kernel.h\"\n");
+    library->units[open].is_generated = true;
+    const char *source = plait_family_write(library->arena, members, count);
+    uint64_t hash = XXH3_64bits(source, strlen(source));
+    const char *name = plait_arena_printf(library->arena, "plait_%016" PRIx64 "_", hash);
+    plait_text_printf(&library->units[open].source,
+                      "\n#define NAME(part) %s##part\n%s#undef NAME\n", name, source);
+    const char *symbol = plait_arena_printf(library->arena, "%srun", name);
+    for (int32_t i = 0; i < count; i++)
+        library->kernels[((relative *)members[i])->kernel] =
+            (plait_kernel){open, symbol, members[i]->numbers, members[i]->number_count};
+}
+
+void plait_library_write_units(plait_library *library) {
+    for (int32_t f = 0; f < library->family_count; f++) {
+        const family *next = library->families[f];
+        int32_t together = next->count < SMALLEST_FAMILY ? 1 : next->count;
+        for (int32_t i = 0; i < next->count; i += together)
+            add_function(library, &next->members[i], together);
+    }
 }

@@ -24,8 +24,10 @@ typedef struct plait_library {
     plait_arena *arena;
     const plait_isa *isa;
     plait_table known;
-    plait_kernel *kernels;
+    plait_kernel *kernels; /* complete once the library is built */
     int32_t kernel_count;
+    struct plait_kernel_family **families;
+    int32_t family_count;
     struct plait_unit *units; /* each becomes one object */
     int32_t unit_count;
     plait_object *objects; /* one for each unit, once the library is built */
@@ -41,7 +43,8 @@ typedef struct plait_toolchain {
     int32_t jobs; /* compilers at once */
 } plait_toolchain;
 
-/* Compiles what the cache lacks, and then sets `*compiled`. Processes may share a cache. */
+/* Compiles what the cache lacks, and then sets `*compiled`. Processes may share a cache. Call it
+ * once, after the last kernel is added. */
 PLAIT_MUST_CHECK plait_status plait_library_build(plait_library *library,
                                                   const plait_toolchain *toolchain, bool *compiled,
                                                   plait_error *error);

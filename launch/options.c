@@ -168,10 +168,8 @@ static const char *show_compiler(const plait_options *options) {
 }
 
 static bool parse_isa(plait_options *options, const char *text) {
-    options->isa = 0;
-    while (options->isa < plait_isa_count && strcasecmp(text, plait_isas[options->isa].name) != 0)
-        options->isa++;
-    return options->isa < plait_isa_count;
+    options->isa = plait_isa_find(text);
+    return options->isa >= 0;
 }
 
 static const char *show_isa(const plait_options *options) {

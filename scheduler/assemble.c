@@ -154,7 +154,6 @@ plait_status plait_assemble(const plait_hoisted *graphs, const plait_target *tar
                                  ? plait_origin_add(kept, effect->attrs.message, effect->origin)
                                  : "";
     }
-    /* Recipes first, so that their kernels fill the same units whatever the sizes of a call. */
     for (int32_t i = 0; i < graphs->recipe_count; i++) {
         PLAIT_TRY(make_routine(&a, graphs->recipes[i], &program->recipes[i].routine, error));
         program->recipes[i].key = hash_recipe(&a, graphs->recipes[i]);

@@ -73,7 +73,7 @@ static plait_status compile_plan(const draft *written, const plait_request *requ
                                  (int32_t)plait_max(1, request->machine->controller.threads)};
     bool compiled = false;
     for (int32_t i = 0; i < plait_isa_count; i++)
-        if (written->libraries[i].unit_count > 0)
+        if (written->libraries[i].kernel_count > 0)
             PLAIT_TRY(plait_library_build(&written->libraries[i], &toolchain, &compiled, error));
     plan->from_cache = !compiled;
     for (int32_t rank = 0; rank < plan->program_count; rank++) {

@@ -110,7 +110,9 @@ const char *plait_atom_string(plait_arena *arena, const plait_atom *atom,
     const char *function = atom->kind == PLAIT_ATOM_MIN   ? "min"
                            : atom->kind == PLAIT_ATOM_MAX ? "max"
                                                           : "floor_div";
-    return plait_arena_printf(arena, "%s(%s, %s)", function, left, right);
+    /* In C, the suffix keeps a divisor a constant: see kernels/family.h. */
+    bool is_fixed = namer && atom->kind == PLAIT_ATOM_DIV && plait_size_is_const(atom->right);
+    return plait_arena_printf(arena, "%s(%s, %s%s)", function, left, right, is_fixed ? "L" : "");
 }
 
 static void print_term(plait_text *text, const plait_term *term, bool first,

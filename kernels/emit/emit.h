@@ -2,7 +2,8 @@
  *
  * Buffers are m0, m1, ..., loop variables x0, ... and values v1, ...: no type starts like those.
  * Nothing from the user's model but numbers reaches the text. Buffers and values are named in order
- * of use, and functions through the NAME macro, so equal kernels have equal text. */
+ * of use, and functions through the NAME macro, so equal kernels have equal text. A plain
+ * decimal above 16 may become a variable (kernels/family.h), so one that cannot needs a suffix. */
 #ifndef PLAIT_KERNELS_EMIT_H
 #define PLAIT_KERNELS_EMIT_H
 

@@ -23,7 +23,8 @@ typedef struct plait_call {
     plait_fault *fault;
     int32_t thread;
     int32_t threads;
-    int64_t trip; /* of the loop that the kernel is in */
+    int64_t trip;           /* of the loop that the kernel is in */
+    const int64_t *numbers; /* the kernel's own, where several share one function */
 } plait_call;
 
 typedef void plait_kernel_function(const plait_call *call);

@@ -24,7 +24,7 @@ maker maker_start(test_fixture *fixture) {
     program->symbol_count = 1;
     PLAIT_PUSH(arena, program->objects, program->object_count, {{1, 2}, KERNELS});
     for (int32_t i = 0; i < KERNEL_COUNT; i++)
-        PLAIT_PUSH(arena, program->kernels, program->kernel_count, {0, symbols[i]});
+        PLAIT_PUSH(arena, program->kernels, program->kernel_count, {.symbol = symbols[i]});
     PLAIT_PUSH(arena, program->checks, program->check_count, "another check");
     PLAIT_PUSH(arena, program->checks, program->check_count, "an index is negative");
 

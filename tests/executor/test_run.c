@@ -73,7 +73,7 @@ static void barriers_stand_only_where_threads_must_meet(void **state) {
               &fixture->error);
     /* Never called: any address marks a step as a kernel. */
     plait_kernel_function *kernels[] = {(plait_kernel_function *)(void (*)(void))abort};
-    plait_binding binding = plait_binding_make(fixture->arena, make.routine, kernels);
+    plait_binding binding = plait_binding_make(fixture->arena, make.program, make.routine, kernels);
     assert_ok(plait_binding_set_sizes(&binding, values, 4, &fixture->error), &fixture->error);
     for (int32_t i = 0; i < PLAIT_COUNT_OF(steps); i++) {
         assert_int_equal(binding.steps[i].barrier, steps[i].barrier);

@@ -58,12 +58,19 @@ static plait_program make_program(plait_arena *arena) {
     plait_formula symbol = {.op = PLAIT_FORMULA_SYMBOL, .value = 1};
     plait_formula constant = {.op = PLAIT_FORMULA_CONSTANT, .value = INT64_MIN};
     return (plait_program){
-        2, LIST(arena, plait_formula, symbol, constant, {PLAIT_FORMULA_MAX, 1, 0, 0}),
-        3, LIST(arena, plait_object, {{UINT64_MAX, 5}, "here.so"}),
-        1, LIST(arena, plait_kernel, {0, "first"}, {0, "second"}),
-        2, LIST(arena, const char *, "out of range"),
-        1, LIST(arena, plait_recipe, {{8, 9}, make_recipe(arena)}),
-        1, make_main(arena),
+        2,
+        LIST(arena, plait_formula, symbol, constant, {PLAIT_FORMULA_MAX, 1, 0, 0}),
+        3,
+        LIST(arena, plait_object, {{UINT64_MAX, 5}, "here.so"}),
+        1,
+        LIST(arena, plait_kernel, {.symbol = "first"},
+             {0, "second", LIST(arena, int64_t, 17, INT64_MAX), 2}),
+        2,
+        LIST(arena, const char *, "out of range"),
+        1,
+        LIST(arena, plait_recipe, {{8, 9}, make_recipe(arena)}),
+        1,
+        make_main(arena),
     };
 }
 
@@ -84,6 +91,7 @@ static void a_program_comes_back_the_same(void **state) {
     assert_true(got.formulas[2].left == 1 && got.formulas[2].right == 0);
     assert_true(got.objects[0].key.low == UINT64_MAX && !got.objects[0].path);
     assert_string_equal(got.kernels[1].symbol, "second");
+    assert_true(got.kernels[1].number_count == 2 && got.kernels[1].numbers[1] == INT64_MAX);
     assert_string_equal(got.checks[0], "out of range");
     assert_true(got.recipes[0].key.high == 9 && got.recipes[0].routine.inputs[0].port == 7);
     assert_memory_equal(got.main.inputs, sent.main.inputs, sizeof(plait_piece));

@@ -1,16 +1,30 @@
 #include "tests/harness/harness.h"
 
+#include "graph/base/integer.h"
 #include "kernels/isa.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+int32_t test_best_isa(void) {
+    const char *name = getenv("PLAIT_ISA");
+    int32_t allowed = name ? plait_isa_find(name) : 0;
+    assert_true(allowed >= 0);
+    return (int32_t)plait_max(plait_isa_detect(), allowed);
+}
+
+const char *test_compiler(void) {
+    const char *name = getenv("PLAIT_COMPILER");
+    return name ? name : "cc";
+}
 
 test_case test_case_start(plait_arena *arena, uint64_t seed) {
     return (test_case){.arena = arena,
                        .graph = plait_graph_create(arena, plait_sizes_create(arena), 2),
                        .random = seed,
                        .symbols = {5, 19},
-                       .isa = plait_isa_detect(),
+                       .isa = test_best_isa(),
                        .scale = 1};
 }
 
@@ -75,8 +89,12 @@ plait_status test_try_plan(test_case *c, plait_plan **plan) {
     for (int32_t r = 0; r < c->rank_count; r++)
         ranks[r] = rank;
     plait_machine machine = {rank, ranks, c->rank_count};
-    plait_request request = {&machine,   c->strategy,    c->memory_limit_bytes,
-                             c->symbols, TEST_CACHE_DIR, "cc"};
+    plait_request request = {.machine = &machine,
+                             .strategy = c->strategy,
+                             .memory_limit_bytes = c->memory_limit_bytes,
+                             .symbols = c->symbols,
+                             .cache_dir = TEST_CACHE_DIR,
+                             .compiler = test_compiler()};
     return plait_plan_create(c->graph, &request, plan, &c->error);
 }
 

@@ -45,6 +45,10 @@ typedef struct test_case {
     plait_error error;
 } test_case;
 
+/* Tests follow the variables PLAIT_ISA and PLAIT_COMPILER, as Plait does. */
+int32_t test_best_isa(void);
+const char *test_compiler(void);
+
 /* In process, on the best instruction set, with symbols 0 and 1 at 5 and 19. */
 test_case test_case_start(plait_arena *arena, uint64_t seed);
 int64_t test_random(test_case *c, int64_t low, int64_t high);

@@ -116,7 +116,8 @@ static void run_kernel(simulation *s, rank *r, const plait_step *step, int64_t t
                        .symbols = s->symbols,
                        .fault = &r->fault,
                        .threads = s->threads,
-                       .trip = trip};
+                       .trip = trip,
+                       .numbers = r->program->kernels[step->kernel].numbers};
     call.scratch =
         allocate(s, plait_round_up(r->values[step->scratch_bytes], PLAIT_BUFFER_ALIGNMENT));
     call.driver = step->driver < 0 ? NULL : (void (*)(void))load(r->program, step->driver);

@@ -69,6 +69,26 @@ static void equal_kernels_compile_once(void **state) {
     plait_plan_destroy(plan);
 }
 
+static void kernels_that_differ_only_in_large_numbers_share_a_function(void **state) {
+    enum { COUNT = 9 };
+    test_case c = start(state);
+    for (int64_t i = 0; i < COUNT; i++) {
+        plait_value x = INPUT(&c, 20 + i, 260 + 16 * i);
+        test_output(&c, relu(&c, plait_build_matmul(c.graph, x, WEIGHT(&c, 260 + 16 * i, 128))));
+    }
+    plait_plan *plan = test_plan(&c);
+    const plait_program *program = &plan->programs[0];
+    const plait_kernel *first = &program->kernels[program->main.steps[0].kernel];
+    assert_int_equal(program->main.step_count, COUNT);
+    for (int32_t i = 1; i < COUNT; i++) {
+        const plait_kernel *other = &program->kernels[program->main.steps[i].kernel];
+        assert_ptr_not_equal(other, first);
+        assert_string_equal(other->symbol, first->symbol);
+    }
+    test_compare(&c, plan);
+    plait_plan_destroy(plan);
+}
+
 static void a_large_fold_goes_in_two_stages_at_any_size(void **state) {
     static const int64_t sizes[][2] = {{700, 401}, {3, 2}, {16, 1}};
     for (uint32_t reduced = 1; reduced <= 3; reduced += 2) {
@@ -134,7 +154,7 @@ static void assert_within_4_ulp(plait_function function, double x, double found)
 static void float_functions_are_within_4_ulp_everywhere(void **state) {
     static const double special[] = {0,     INFINITY, -INFINITY, NAN,   88.7, 88.8,
                                      -87.5, -103,     -105,      1e-40, 3e38, 2.5};
-    for (int32_t isa = plait_isa_detect(); isa < plait_isa_count; isa++) {
+    for (int32_t isa = test_best_isa(); isa < plait_isa_count; isa++) {
         test_case c = start(state);
         c.isa = isa;
         plait_value x = INPUT(&c, 40001), other = plait_build_real(c.graph, PLAIT_F32, 1.5);
@@ -162,6 +182,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_residual_block_is_its_convolutions_and_one_change_of_layout),
         TEST_WITH_FIXTURE(a_product_that_meets_its_own_transpose_is_stored_first),
         TEST_WITH_FIXTURE(equal_kernels_compile_once),
+        TEST_WITH_FIXTURE(kernels_that_differ_only_in_large_numbers_share_a_function),
         TEST_WITH_FIXTURE(a_large_fold_goes_in_two_stages_at_any_size),
         TEST_WITH_FIXTURE(a_failed_check_names_its_value_and_reads_nothing_outside),
         TEST_WITH_FIXTURE(a_long_sum_stays_accurate),

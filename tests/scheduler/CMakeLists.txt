@@ -1,1 +1,2 @@
 plait_add_tests(LIBRARIES plait_test_harness)
+plait_add_isa_tests(scheduler_test_random_graphs scheduler_test_random_graphs 100 40)
