@@ -4,6 +4,8 @@ Each function is called in a process of its own, with gradients off, and returns
 """
 
 import copy
+import os
+import sys
 import tempfile
 import timeit
 from collections.abc import Callable
@@ -11,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from models import Inputs
 
@@ -23,29 +26,88 @@ def best_seconds(call: Call) -> float:
 
 
 def in_best_layout(
-    prepare: Callable[[torch.nn.Module], Any], module: torch.nn.Module, inputs: Inputs
+    prepare: Callable[[torch.nn.Module, Inputs], Any], module: torch.nn.Module, inputs: Inputs
 ) -> Call:
     """Tries images as they are and channels-last, since which is faster depends on the CPU."""
-    plain = partial(prepare(module), **inputs)
+    plain = partial(prepare(module, inputs), **inputs)
     if all(x.dim() != 4 for x in inputs.values()):
         return plain
     layout = torch.channels_last
     moved = {name: x.to(memory_format=layout) if x.dim() == 4 else x for name, x in inputs.items()}
-    channels_last = partial(prepare(copy.deepcopy(module).to(memory_format=layout)), **moved)
+    channels_last = partial(prepare(copy.deepcopy(module).to(memory_format=layout), moved), **moved)
     return min(plain, channels_last, key=best_seconds)
 
 
 def eager(module: torch.nn.Module, inputs: Inputs) -> Call:
-    return in_best_layout(torch.inference_mode(), module, inputs)
+    return in_best_layout(lambda module, _: torch.inference_mode()(module), module, inputs)
 
 
-def inductor(module: torch.nn.Module, inputs: Inputs) -> Call:
+def tune_inductor() -> None:
     """Frozen, and with its kernels called from C++ and not from Python."""
     import torch._inductor.config
 
     torch._inductor.config.freezing = True
     torch._inductor.config.cpp_wrapper = True
-    return in_best_layout(partial(torch.compile, fullgraph=True, dynamic=False), module, inputs)
+
+
+def inductor(module: torch.nn.Module, inputs: Inputs, mode: str | None = None) -> Call:
+    tune_inductor()
+    prepare = partial(torch.compile, fullgraph=True, dynamic=False, mode=mode)
+    return in_best_layout(lambda module, _: prepare(module), module, inputs)
+
+
+def aot_inductor(module: torch.nn.Module, inputs: Inputs) -> Call:
+    def prepare(module: torch.nn.Module, inputs: Inputs) -> Any:
+        program = torch.export.export(module, (), inputs)
+        with tempfile.TemporaryDirectory() as folder:
+            path = torch._inductor.aoti_compile_and_package(
+                program, package_path=f"{folder}/model.pt2"
+            )
+            return torch._inductor.aoti_load_package(path)
+
+    tune_inductor()
+    return in_best_layout(prepare, module, inputs)
+
+
+def export_onnx(module: torch.nn.Module, inputs: Inputs, folder: str) -> str:
+    # Both peers would otherwise report their use to their makers.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    sys.modules["openvino_telemetry"] = None
+    path = f"{folder}/model.onnx"
+    torch.onnx.export(module, (), path, kwargs=inputs, dynamo=True, verbose=False)
+    return path
+
+
+def feed(inputs: Inputs, names: list[str]) -> dict[str, np.ndarray]:
+    return {name: inputs[name].numpy() for name in names}
+
+
+def onnx_runtime(module: torch.nn.Module, inputs: Inputs) -> Call:
+    with tempfile.TemporaryDirectory() as folder:
+        path = export_onnx(module, inputs, folder)
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return partial(session.run, None, feed(inputs, [port.name for port in session.get_inputs()]))
+
+
+def openvino(module: torch.nn.Module, inputs: Inputs) -> Call:
+    """Held to float32, since it takes bfloat16 by itself where the CPU has it."""
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = export_onnx(module, inputs, folder)
+        import openvino
+
+        model = openvino.Core().compile_model(path, "CPU", settings)
+    arrays = feed(inputs, [name for name in inputs if any(name in x.names for x in model.inputs)])
+    request = model.create_infer_request()
+    return partial(request.infer, arrays, share_inputs=True, share_outputs=True)
 
 
 def plait_compile(module: torch.nn.Module, inputs: Inputs) -> Call:
@@ -67,7 +129,12 @@ ENGINES: dict[str, Callable[[torch.nn.Module, Inputs], Call]] = {
     "plait.load": plait_load,
     "eager": eager,
     "inductor": inductor,
+    "max-autotune": partial(inductor, mode="max-autotune"),
+    "aot-inductor": aot_inductor,
+    "onnxruntime": onnx_runtime,
+    "openvino": openvino,
 }
+PYTORCH_ENGINES = ("eager", "inductor", "max-autotune", "aot-inductor")
 
 
 def is_plait(engine: str) -> bool:

@@ -1,22 +1,21 @@
-"""Times pretrained models with Plait and its peers, on the same cores, in alternating rounds.
+"""Times models with Plait and its peers, on the same cores, in alternating rounds.
 
 Each engine has a process of its own, and only one works at a time. After every turn, all of its
 outputs are compared with eager PyTorch's. To choose the cores, run this under taskset.
 """
 
 import argparse
-import os
-import re
 import statistics
 import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import torch
-from engines import ENGINES, is_plait
+from engines import ENGINES, PYTORCH_ENGINES, is_plait
+from limit import Rates, least_seconds, measure_rates
 from models import MODELS, Workload
+from report import print_machine, print_table
 from worker import Worker, arrays
 
 # Longer than any engine's threads go on spinning after a call.
@@ -64,14 +63,6 @@ def measure(workload: Workload, options: argparse.Namespace) -> dict[str, Result
     return results
 
 
-def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    print(f"\n{title}\n")
-    for row in [header, ["-" * width for width in widths], *rows]:
-        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(f"| {' | '.join(cells)} |")
-
-
 def print_times(results: Results, engines: list[str]) -> None:
     rows = [
         [
@@ -85,31 +76,37 @@ def print_times(results: Results, engines: list[str]) -> None:
     print_table(title, ["model", *engines, "largest error"], rows)
 
 
-def print_ratios(results: Results, engines: list[str]) -> None:
+def print_ratios(results: Results, ours: str, peers: list[str]) -> None:
+    groups = {peer: [peer] for peer in peers}
+    groups["PyTorch's fastest"] = [peer for peer in peers if peer in PYTORCH_ENGINES]
+    groups["the fastest"] = peers
     ratios = {
-        f"{peer} / {ours}": [row[peer].median / row[ours].median for row in results.values()]
-        for ours in engines
-        for peer in engines
-        if is_plait(ours) and not is_plait(peer)
+        name: [
+            min(row[peer].median for peer in group) / row[ours].median for row in results.values()
+        ]
+        for name, group in groups.items()
+        if group
     }
-    if not ratios:
-        return
     rows = [
         [str(workload), *(f"{column[i]:.2f}" for column in ratios.values())]
         for i, workload in enumerate(results)
     ]
     means = (f"{statistics.geometric_mean(column):.2f}" for column in ratios.values())
-    title = "Ratios of the times; above 1, Plait is faster"
+    title = f"Each peer's time over that of {ours}; above 1, Plait is faster"
     print_table(title, ["model", *ratios], [*rows, ["geometric mean", *means]])
 
 
-def print_machine(threads: int) -> None:
-    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    print(
-        f"{name[1] if name else os.uname().machine} ({torch.backends.cpu.get_cpu_capability()}), "
-        f"{threads} threads on CPUs {sorted(os.sched_getaffinity(0))}, "
-        f"PyTorch {torch.__version__}, float32"
+def print_shares(results: Results, engines: list[str], rates: Rates) -> None:
+    rows = []
+    for workload, row in results.items():
+        limit = least_seconds(*workload.load(), rates)
+        shares = (f"{limit / result.median:.0%}" for result in row.values())
+        rows.append([str(workload), f"{limit * 1e3:.2f}", *shares])
+    title = (
+        f"Shares of the limit that {rates.operations / 1e9:.0f} GFLOP/s and "
+        f"{rates.bytes / 1e9:.0f} GB/s set; Winograd's method and a large cache can pass it"
     )
+    print_table(title, ["model", "limit, ms", *engines], rows)
 
 
 def positive(text: str) -> int:
@@ -138,7 +135,10 @@ def main() -> None:
     results = {workload: measure(workload, options) for workload in workloads}
     print_machine(options.threads)
     print_times(results, options.engines)
-    print_ratios(results, options.engines)
+    peers = [engine for engine in options.engines if not is_plait(engine)]
+    for ours in filter(is_plait, options.engines if peers else []):
+        print_ratios(results, ours, peers)
+    print_shares(results, options.engines, measure_rates(options.threads))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,9 @@ FEWEST_CALLS = 3
 
 
 def arrays(result: Any) -> list[np.ndarray]:
-    """The tensors among a model's named outputs."""
-    return [value.numpy() for value in result.values()]
+    """A model's outputs, which an engine gives by name or in a list."""
+    values = result if isinstance(result, list) else result.values()
+    return [np.asarray(value) for value in values]
 
 
 def relative_error(result: Any, expected: list[np.ndarray]) -> float:
