@@ -10,9 +10,9 @@
 #if defined(__x86_64__)
 
 const plait_isa plait_isas[] = {
-    {"avx512", FLAGS("-march=x86-64-v4"), 16, 6, 4},
+    {"avx512", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4},
     {"avx2",
-     FLAGS("-march=x86-64-v3", "-mno-avx256-split-unaligned-load",
+     FLAGS("-march=x86-64-v3", "-mprfchw", "-mno-avx256-split-unaligned-load",
            "-mno-avx256-split-unaligned-store"),
      8, 6, 2},
     {"sse2", FLAGS("-march=x86-64"), 4, 4, 2},

@@ -36,19 +36,21 @@ static const char *make_vector(plait_emitter *e, plait_scope *scope, const plait
 
 /* Asks for the memory that an access will need `trips` further on in `loop`. */
 static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
-                  int32_t loop, int64_t trips) {
+                  int32_t loop, int64_t trips, bool to_write) {
     plait_size now = e->nest->variables[loop].size;
     if (plait_size_is_const(now) || !plait_size_uses(start, now))
         return;
     plait_size later = plait_size_affine(e->sizes, now, 1, trips);
-    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s]);", buffer,
-                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &now, &later, 1)));
+    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s], %d);", buffer,
+                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &now, &later, 1)),
+                     to_write);
 }
 
 /* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
-static void fetch_ahead(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start) {
+static void fetch_ahead(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
+                        bool to_write) {
     if (e->nest->anchor)
-        fetch(e, scope, buffer, start, e->nest->loops.at[1], e->fusion->isa->tile_rows);
+        fetch(e, scope, buffer, start, e->nest->loops.at[1], e->fusion->isa->tile_rows, to_write);
 }
 
 static const plait_expr *find_fold(const plait_nest *nest, const plait_expr *load, int32_t *loop) {
@@ -72,7 +74,7 @@ static void fetch_next_row(plait_emitter *e, plait_scope *scope, const plait_exp
                    find_fold(nest, expr, &other) && other > own;
     }
     if (earlier == 1 && rows > 0 && !nest->scatters)
-        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], 1);
+        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], 1, false);
 }
 
 /* C for a load as a row of a square that is read the other way, or NULL if it cannot be. */
@@ -120,7 +122,7 @@ static const char *load_run(plait_emitter *e, plait_scope *scope, const plait_ex
     else
         loaded = plait_emit_format(e, "load_lanes_%s(&%s, %s, %s)", type, first, g->first, g->end);
     if (run.step == 1) {
-        fetch_ahead(e, scope, buffer, run.start);
+        fetch_ahead(e, scope, buffer, run.start, false);
         fetch_next_row(e, scope, expr, buffer, run.start);
     }
     scope->cost += MEMORY_COST * (run.step > 1 ? run.step : 1);
@@ -209,7 +211,7 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait
     if (run.step == 1) {
         bool streams = memory->streams && can_stream(e, scope, dtype);
         e->has_streamed |= streams;
-        fetch_ahead(e, scope, buffer, run.start);
+        fetch_ahead(e, scope, buffer, run.start, true);
         plait_scope_line(scope, "%s%s_%s(&m%d[%s], v%d, %s);%s",
                          *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "",
                          streams ? "stream" : "store", type, buffer, plait_emit_size(e, run.start),

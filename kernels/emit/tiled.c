@@ -88,6 +88,19 @@ static void need_conv_scratch(plait_emitter *e, plait_size depth, plait_size tap
     }
 }
 
+/* Whether the windows of slide `d` meet no padding. What follows the input shows only in the number
+ * of outputs. */
+static bool stays_inside(const plait_emitter *e, int32_t d) {
+    plait_value node = e->nest->anchor;
+    const plait_conv_geometry *geometry = &node->attrs.conv;
+    plait_size room =
+        plait_size_sub(e->sizes, node->args[0]->shape.at[1 + d], node->args[1]->shape.at[2 + d]);
+    plait_size steps =
+        plait_size_div(e->sizes, room, plait_size_const(e->sizes, geometry->stride[d]));
+    return geometry->padding[d] == 0 && geometry->dilation[d] == 1 &&
+           node->shape.at[1 + d] == plait_size_affine(e->sizes, steps, 1, 1);
+}
+
 static void describe_conv(plait_emitter *e, plait_scope *scope) {
     plait_value node = e->nest->anchor;
     const plait_conv_geometry *geometry = &node->attrs.conv;
@@ -105,8 +118,8 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
     for (int32_t d = 0; d < slides; d++) {
         plait_size taps = weight->at[2 + d];
         /* Taps that follow one another in memory are one longer tap. */
-        if (e->task.driver == PLAIT_DRIVER_PRODUCT && d + 1 == slides &&
-            geometry->padding[d] == 0 && geometry->dilation[d] == 1 && x->strides[1 + d] == depth) {
+        if (e->task.driver == PLAIT_DRIVER_PRODUCT && d + 1 == slides && stays_inside(e, d) &&
+            x->strides[1 + d] == depth) {
             depth = plait_size_mul(e->sizes, depth, taps);
             taps = plait_size_const(e->sizes, 1);
         }

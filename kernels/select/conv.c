@@ -8,7 +8,8 @@
 /* A convolution with channels last: x is [N, spatial..., C], and the result [N, outputs..., O]. */
 typedef struct convolution {
     plait_value x, weight;
-    plait_conv_geometry geometry;
+    plait_conv_geometry geometry; /* with the padding that goes before x */
+    plait_size after[PLAIT_MAX_SPATIAL_DIMS];
     int32_t slides;
     plait_shape result;
     plait_size group_inputs, group_outputs;
@@ -18,7 +19,8 @@ static void pad_explicitly(const selector *s, convolution *conv) {
     plait_value zero = plait_build_real(s->graph, conv->weight->dtype, 0);
     for (int32_t d = 0; d < conv->slides; d++) {
         plait_size padding = select_const(s, conv->geometry.padding[d]);
-        conv->x = plait_build_pad(s->graph, conv->x, 1 + d, padding, padding, zero);
+        conv->x = plait_build_pad(s->graph, conv->x, 1 + d, padding, conv->after[d], zero);
+        conv->after[d] = select_const(s, 0);
         conv->geometry.padding[d] = 0;
     }
 }
@@ -212,7 +214,8 @@ static plait_value convolve(const selector *s, convolution conv) {
     bool pointwise = conv.geometry.groups == 1;
     for (int32_t d = 0; d < conv.slides; d++)
         pointwise &= plait_size_is(conv.weight->shape.at[2 + d], 1) &&
-                     conv.geometry.stride[d] == 1 && conv.geometry.padding[d] == 0;
+                     conv.geometry.stride[d] == 1 && conv.geometry.padding[d] == 0 &&
+                     plait_size_is(conv.after[d], 0);
     plait_size places = plait_size_product(s->graph->sizes, conv.result.at + 1, conv.slides);
     if (suits_sum(s, &conv))
         return convolve_as_sum(s, conv);
@@ -229,15 +232,35 @@ static plait_value convolve(const selector *s, convolution conv) {
     return drive(s, conv, PLAIT_DRIVER_PRODUCT);
 }
 
+static bool pads_with_zeros(plait_value x) {
+    return x->op == PLAIT_OP_PAD && x->attrs.dim >= 2 && plait_size_is_const(x->attrs.start) &&
+           x->args[1]->op == PLAIT_OP_CONSTANT && x->args[1]->attrs.real == 0;
+}
+
+/* Zeros that a model puts around x itself, often more on one side, need not be copied either. */
+static plait_value absorb_padding(const selector *s, convolution *conv, plait_value x) {
+    plait_sizes *sizes = s->graph->sizes;
+    for (int32_t d = 0; d < conv->slides; d++)
+        conv->after[d] = select_const(s, conv->geometry.padding[d]);
+    for (; pads_with_zeros(x); x = x->args[0]) {
+        int32_t dim = x->attrs.dim;
+        plait_size added = plait_size_sub(sizes, x->shape.at[dim], x->args[0]->shape.at[dim]);
+        conv->geometry.padding[dim - 2] += x->attrs.start->constant;
+        conv->after[dim - 2] = plait_size_add(sizes, conv->after[dim - 2],
+                                              plait_size_sub(sizes, added, x->attrs.start));
+    }
+    return x;
+}
+
 plait_value select_conv(const selector *s, const plait_node *node) {
     int32_t last = node->shape.dims - 1;
     plait_value weight = node->args[1];
-    convolution conv = {.x = select_move_dim(s, node->args[0], 1, last),
-                        .weight = weight,
+    convolution conv = {.weight = weight,
                         .geometry = node->attrs.conv,
                         .slides = last - 1,
                         .result = node->shape,
                         .group_inputs = weight->shape.at[1]};
+    conv.x = select_move_dim(s, absorb_padding(s, &conv, node->args[0]), 1, last);
     conv.group_outputs =
         plait_size_div(s->graph->sizes, weight->shape.at[0], select_const(s, conv.geometry.groups));
     conv.result.at[last] = node->shape.at[1];

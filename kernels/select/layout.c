@@ -67,10 +67,21 @@ plait_value select_map(const selector *s, plait_node node) {
     return plait_graph_add(s->graph, &node);
 }
 
+plait_value select_store(const selector *s, plait_value x, bool loose) {
+    select_traits traits = x ? select_traits_of(s, x) : (select_traits){0};
+    /* With a loop for the pieces and one inside them, no vector has to cross a seam. */
+    if (traits.seam && x->shape.dims < PLAIT_MAX_DIMS) {
+        plait_size pieces = plait_size_div(s->graph->sizes, x->shape.at[traits.run], traits.seam);
+        plait_value apart = select_split_dim(s, x, traits.run, pieces, traits.seam);
+        x = plait_build_reshape(s->graph, plait_build_store(s->graph, apart, false), &x->shape);
+    }
+    return plait_build_store(s->graph, x, loose);
+}
+
 plait_value select_in_memory(const selector *s, plait_value x) {
     x = x ? select_before_store(s, x, x->shape.dims - 1) : NULL;
     if (x && x->op == PLAIT_OP_BROADCAST)
         x = plait_build_broadcast(s->graph, plait_build_store(s->graph, x->args[0], true),
                                   &x->shape);
-    return plait_build_store(s->graph, x, true);
+    return select_store(s, x, true);
 }

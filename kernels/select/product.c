@@ -7,7 +7,7 @@ plait_value select_pack(const selector *s, plait_value b, int32_t batch_dims) {
         return NULL;
     int32_t last = b->shape.dims - 1;
     b = select_blocks(s, b, last, s->panel, plait_build_real(s->graph, b->dtype, 0));
-    return plait_build_store(s->graph, select_move_dim(s, b, last, batch_dims), false);
+    return select_store(s, select_move_dim(s, b, last, batch_dims), false);
 }
 
 /* a is [batch..., rows, depth] and b [batch..., depth, columns], but b's batch dimensions are 1

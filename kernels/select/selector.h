@@ -6,6 +6,7 @@
 
 typedef struct select_traits {
     int32_t run;      /* the dimension that will be consecutive in memory, or -1 */
+    plait_size seam;  /* the length of the pieces of `run`, if it joins several; or NULL */
     bool in_epilogue; /* it may be computed tile by tile, along with a product */
     bool varies;      /* from call to call, and not just with the weights */
 } select_traits;
@@ -51,6 +52,8 @@ plait_value select_map(const selector *s, plait_node node);
 /* x, about to be stored with dimension `run` consecutive. An epilogue would write that one element
  * at a time if its vectors run another way, so x is then stored as it comes, and transposed. */
 plait_value select_before_store(const selector *s, plait_value x, int32_t run);
+/* As plait_build_store. */
+plait_value select_store(const selector *s, plait_value x, bool loose);
 /* x in memory with its last dimension consecutive. What is repeated is stored only once. */
 plait_value select_in_memory(const selector *s, plait_value x);
 

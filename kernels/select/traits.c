@@ -17,15 +17,25 @@ int32_t select_port_run(const plait_port *port) {
     return d;
 }
 
-/* The dimension of `node` that has as many elements inside each step as `run` of its operand. */
-static int32_t run_after_reshape(plait_sizes *sizes, plait_value node, int32_t run) {
-    const plait_shape *from = &node->args[0]->shape, *to = &node->shape;
+/* The run becomes the dimension that has as many elements inside each step. */
+static select_traits after_reshape(plait_sizes *sizes, plait_value node, select_traits before) {
+    plait_value x = node->args[0];
+    const plait_shape *from = &x->shape, *to = &node->shape;
+    int32_t run = before.run, d = run < 0 ? -1 : to->dims - 1;
     plait_size inner = plait_size_product(sizes, from->at + run + 1, from->dims - run - 1);
-    for (int32_t d = to->dims - 1; d >= 0; d--)
-        if (!plait_size_is(to->at[d], 1) &&
-            plait_size_product(sizes, to->at + d + 1, to->dims - d - 1) == inner)
-            return d;
-    return -1;
+    while (d >= 0 && (plait_size_is(to->at[d], 1) ||
+                      plait_size_product(sizes, to->at + d + 1, to->dims - d - 1) != inner))
+        d--;
+    select_traits after = {.run = d, .in_epilogue = before.in_epilogue};
+    if (d < 0 || before.in_epilogue)
+        return after;
+    if (to->at[d] == from->at[run])
+        after.seam = before.seam;
+    else if (x->op == PLAIT_OP_PERMUTE && run > 0 && from->at[run]->low > 0 &&
+             x->attrs.order[run - 1] + 1 != x->attrs.order[run] &&
+             plait_size_is(plait_size_mod(sizes, to->at[d], from->at[run]), 0))
+        after.seam = from->at[run];
+    return after;
 }
 
 /* The operand that sets the layout: a product's result, or else the first that is not repeated. */
@@ -50,12 +60,10 @@ static select_traits find_layout(const selector *s, plait_value node) {
     case PLAIT_OP_CAST:
         return found;
     case PLAIT_OP_RESHAPE:
-        found.run = found.run < 0 ? -1 : run_after_reshape(s->graph->sizes, node, found.run);
-        return found;
+        return after_reshape(s->graph->sizes, node, found);
     case PLAIT_OP_PERMUTE:
-        for (int32_t d = 0; d < node->shape.dims; d++)
-            if (node->attrs.order[d] == found.run)
-                return (select_traits){.run = d, .in_epilogue = found.in_epilogue};
+        for (int32_t d = 0, before = found.run; d < node->shape.dims; d++)
+            found.run = node->attrs.order[d] == before ? d : found.run;
         return found;
     case PLAIT_OP_SLICE:
     case PLAIT_OP_PAD:
@@ -63,8 +71,12 @@ static select_traits find_layout(const selector *s, plait_value node) {
     case PLAIT_OP_WINDOW:
     case PLAIT_OP_REDUCE:
     case PLAIT_OP_SCAN:
-        return (select_traits){
-            .run = found.run < 0 || plait_size_is(node->shape.at[found.run], 1) ? -1 : found.run};
+        if (found.run < 0 || plait_size_is(node->shape.at[found.run], 1))
+            return (select_traits){.run = -1};
+        if (node->shape.at[found.run] != node->args[0]->shape.at[found.run])
+            found.seam = NULL;
+        found.in_epilogue = false;
+        return found;
     case PLAIT_OP_STORE:
         return (select_traits){.run = last_long_dim(&node->shape)};
     default:

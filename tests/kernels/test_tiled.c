@@ -97,6 +97,27 @@ static void convolution_is_exact_for_each_geometry(void **state) {
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
+static void convolution_takes_over_padding_with_zeros(void **state) {
+    static const int64_t sizes[][2] = {{1, 3}, {2, 20}};
+    static const int64_t layers[][3] = {{10, 1, 3}, {10, 10, 3}, {10, 1, 1}, {3, 1, 3}};
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
+        int64_t channels = layers[i][0], groups = layers[i][1], taps = layers[i][2];
+        test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+        c.tolerance = 2e-6;
+        plait_value zero = plait_build_real(c.graph, PLAIT_F32, 0);
+        plait_value x =
+            plait_build_permute(c.graph, INPUT(&c, S0, 5, S1, channels), (int32_t[]){0, 3, 1, 2});
+        x = plait_build_pad(c.graph, x, 2, test_size(&c, taps - 1), test_size(&c, 0), zero);
+        x = plait_build_pad(c.graph, x, 3, test_size(&c, 0), test_size(&c, 1), zero);
+        x = plait_build_conv(c.graph, x, WEIGHT(&c, 10, channels / groups, taps, taps),
+                             &(plait_conv_geometry){groups, {1, 1}, {taps / 2, 0}, {1, 1}});
+        test_output(&c, plait_build_permute(c.graph, x, (int32_t[]){0, 2, 3, 1}));
+        /* Only a matmul and a convolution of a few channels want a copy. */
+        assert_int_equal(test_check(&c), i < 2 ? 1 : 2);
+        on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+    }
+}
+
 /* A tolerance cannot tell which method ran. */
 static bool uses_kernel(const plait_plan *plan, const char *symbol) {
     const plait_program *program = &plan->programs[0];
@@ -190,6 +211,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_deep_matmul_is_exact_around_its_pieces),
         TEST_WITH_FIXTURE(a_product_meets_operands_and_outputs_that_lie_across_it),
         TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
+        TEST_WITH_FIXTURE(convolution_takes_over_padding_with_zeros),
         TEST_WITH_FIXTURE(winograd_is_accurate_around_every_patch_size),
         TEST_WITH_FIXTURE(winograd_keeps_an_infinity_to_its_own_windows),
         TEST_WITH_FIXTURE(attention_matches_a_plain_softmax),
