@@ -68,6 +68,16 @@ static void a_product_meets_operands_and_outputs_that_lie_across_it(void **state
     assert_int_equal(test_check(&c), 3);
 }
 
+static void an_operand_that_joins_dimensions_is_copied_exactly(void **state) {
+    static const int64_t sizes[][2] = {{1, 1}, {3, 70}, {0, 2}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value x = plait_build_permute(c.graph, INPUT(&c, 3, S1, 17), (int32_t[]){1, 0, 2});
+    x = test_reshape(&c, x, SHAPE(&c, 1, S1, 3 * 17));
+    test_output(&c, plait_build_matmul(c.graph, x, INPUT(&c, 1, 3 * 17, S0)));
+    test_output(&c, plait_build_matmul(c.graph, INPUT(&c, 1, 600, 3 * 17), transposed(&c, x)));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
 static void convolution_is_exact_for_each_geometry(void **state) {
     static const int64_t sizes[][2] = {{1, 7}, {2, 20}};
     static const struct {
@@ -112,8 +122,8 @@ static void convolution_takes_over_padding_with_zeros(void **state) {
         x = plait_build_conv(c.graph, x, WEIGHT(&c, 10, channels / groups, taps, taps),
                              &(plait_conv_geometry){groups, {1, 1}, {taps / 2, 0}, {1, 1}});
         test_output(&c, plait_build_permute(c.graph, x, (int32_t[]){0, 2, 3, 1}));
-        /* Only a matmul and a convolution of a few channels want a copy. */
-        assert_int_equal(test_check(&c), i < 2 ? 1 : 2);
+        /* Only a convolution of a few channels wants a copy. */
+        assert_int_equal(test_check(&c), channels > 3 ? 1 : 2);
         on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
     }
 }
@@ -210,6 +220,7 @@ int main(void) {
         TEST_WITH_FIXTURE(matmul_is_exact_however_its_operands_lie),
         TEST_WITH_FIXTURE(a_deep_matmul_is_exact_around_its_pieces),
         TEST_WITH_FIXTURE(a_product_meets_operands_and_outputs_that_lie_across_it),
+        TEST_WITH_FIXTURE(an_operand_that_joins_dimensions_is_copied_exactly),
         TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
         TEST_WITH_FIXTURE(convolution_takes_over_padding_with_zeros),
         TEST_WITH_FIXTURE(winograd_is_accurate_around_every_patch_size),

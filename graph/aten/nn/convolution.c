@@ -1,5 +1,6 @@
 /* Convolution and its gradients. */
 #include "graph/aten/nn/transposed.h"
+#include "graph/base/integer.h"
 
 static plait_value convolve_integers(aten_lowering *l, const nn_sliding *s, int64_t groups,
                                      plait_value x, plait_value weight) {
@@ -90,6 +91,26 @@ static plait_value dense_weight_gradient(aten_lowering *l, const nn_sliding *s, 
     return nn_move_dim(l, sums, 1, 0);
 }
 
+/* With one tap and many places, a matmul for each image reads both operands where they are. */
+static bool has_large_plain_images(aten_lowering *l, const nn_sliding *s,
+                                   const plait_shape *weight) {
+    int64_t places = 1;
+    for (int32_t i = 0; i < s->rank; i++) {
+        const nn_axis *a = &s->axes[i];
+        if (!plait_size_is(a->kernel, 1) || a->stride != 1 || a->padding != 0)
+            return false;
+        places *= plait_min(a->count->low, 1 << 20);
+    }
+    return plait_size_at_most(l->sizes, weight->at[1], aten_const(l, places));
+}
+
+static plait_value pointwise_weight_gradient(aten_lowering *l, const nn_sliding *s, int64_t groups,
+                                             plait_value x, plait_value gradient) {
+    x = nn_divide(l, nn_merge(l, x, 2, 2 + s->rank), 1, groups);
+    gradient = nn_divide(l, nn_merge(l, gradient, 2, 2 + s->rank), 1, groups);
+    return aten_reduce(l, PLAIT_FN_ADD, nn_matmul(l, gradient, nn_transpose(l, x)), 1);
+}
+
 static plait_value weight_gradient(aten_lowering *l, const nn_sliding *s, int64_t groups,
                                    plait_value x, plait_value gradient) {
     plait_shape weight = aten_shape(l, aten_tensor(l, "weight")), places = aten_shape(l, gradient);
@@ -98,6 +119,9 @@ static plait_value weight_gradient(aten_lowering *l, const nn_sliding *s, int64_
         return nn_zeros(l, x, &weight);
     if (groups > 1 && plait_size_is(weight.at[1], 1))
         return plait_build_reshape(l->graph, depthwise_weight_gradient(l, s, groups, x, gradient),
+                                   &weight);
+    if (has_large_plain_images(l, s, &weight))
+        return plait_build_reshape(l->graph, pointwise_weight_gradient(l, s, groups, x, gradient),
                                    &weight);
     return dense_weight_gradient(l, s, groups, x, gradient);
 }
