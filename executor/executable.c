@@ -106,10 +106,13 @@ void plait_executable_destroy(plait_executable *executable) {
 }
 
 static plait_status run_recipe(plait_executable *executable, plait_binding *binding,
-                               void *const *pieces, void *result, plait_error *error) {
+                               void *const *pieces, const plait_rounds *rounds, void *result,
+                               plait_error *error) {
     plait_executor *executor = executable->executor;
-    plait_steps steps = {
-        .program = executable->program, .binding = binding, .symbols = executable->symbols};
+    plait_steps steps = {.program = executable->program,
+                         .binding = binding,
+                         .symbols = executable->symbols,
+                         .rounds = rounds};
     PLAIT_TRY(plait_binding_set_sizes(binding, executable->constants, executor->placement.threads,
                                       error));
     int64_t bytes_before = executor->workspace_bytes;
@@ -124,7 +127,7 @@ static plait_status run_recipe(plait_executable *executable, plait_binding *bind
 
 static plait_status make_resident(plait_executable *executable, const plait_recipe *recipe,
                                   const plait_weight_stamp *stamps, void *const *pieces,
-                                  plait_error *error) {
+                                  const plait_rounds *rounds, plait_error *error) {
     plait_executor *executor = executable->executor;
     int64_t bytes = executable->constants[recipe->routine.outputs[0].bytes];
     plait_resident *resident =
@@ -136,7 +139,7 @@ static plait_status make_resident(plait_executable *executable, const plait_reci
     plait_binding binding =
         plait_binding_make(arena, executable->program, &recipe->routine, executable->kernels);
     plait_status status =
-        run_recipe(executable, &binding, pieces, plait_resident_data(resident), error);
+        run_recipe(executable, &binding, pieces, rounds, plait_resident_data(resident), error);
     plait_arena_destroy(arena);
     PLAIT_TRY(status);
     plait_resident_commit(resident);
@@ -146,10 +149,10 @@ static plait_status make_resident(plait_executable *executable, const plait_reci
 
 plait_status plait_executable_make_resident(plait_executable *executable, int32_t recipe,
                                             const plait_weight_stamp *stamps, void *const *pieces,
-                                            plait_error *error) {
+                                            const plait_rounds *rounds, plait_error *error) {
     pthread_mutex_lock(executable->executor->lock);
-    plait_status status =
-        make_resident(executable, &executable->program->recipes[recipe], stamps, pieces, error);
+    plait_status status = make_resident(executable, &executable->program->recipes[recipe], stamps,
+                                        pieces, rounds, error);
     pthread_mutex_unlock(executable->executor->lock);
     return status;
 }

@@ -36,6 +36,13 @@ typedef struct plait_run {
     int64_t *step_ns;
 } plait_run;
 
+/* Has each thread do its share of each kernel in `count` parts, and call `after` after each. */
+typedef struct plait_rounds {
+    int32_t count;
+    void (*after)(const void *context);
+    const void *context;
+} plait_rounds;
+
 typedef struct plait_executor_counters {
     int64_t kernels_run; /* kernel steps of main routines */
     int64_t residents_made;
@@ -77,12 +84,10 @@ int32_t plait_executable_find_stale(plait_executable *executable, const plait_we
                                     int32_t *recipes);
 
 /* Runs one recipe and keeps its resident. `pieces` is the memory of each of the recipe's inputs,
- * and is not needed afterwards. */
-PLAIT_MUST_CHECK plait_status plait_executable_make_resident(plait_executable *executable,
-                                                             int32_t recipe,
-                                                             const plait_weight_stamp *stamps,
-                                                             void *const *pieces,
-                                                             plait_error *error);
+ * and is not needed afterwards. `rounds` may be NULL. */
+PLAIT_MUST_CHECK plait_status plait_executable_make_resident(
+    plait_executable *executable, int32_t recipe, const plait_weight_stamp *stamps,
+    void *const *pieces, const plait_rounds *rounds, plait_error *error);
 
 /* Runs the main routine; collective if the program has collectives. With the sizes and stamps of
  * the last run, it allocates nothing.

@@ -26,6 +26,17 @@ static plait_status run_collective(const plait_steps *steps, int32_t number, pla
                              step->dtype, error);
 }
 
+/* A kernel is right for any number of threads, so each thread stands in for several. */
+static void run_in_rounds(const plait_rounds *rounds, plait_kernel_function *kernel,
+                          plait_call call) {
+    int32_t first = call.thread * rounds->count;
+    call.threads *= rounds->count;
+    for (call.thread = first; call.thread < first + rounds->count; call.thread++) {
+        kernel(&call);
+        rounds->after(rounds->context);
+    }
+}
+
 static void run_step(progress *run, int32_t number, plait_call *call) {
     const plait_bound_step *bound = &run->steps->binding->steps[number];
     if (call->thread >= bound->threads)
@@ -38,7 +49,10 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
         call->numbers = bound->numbers;
         call->driver = bound->driver;
         call->threads = bound->threads;
-        bound->kernel(call);
+        if (run->steps->rounds)
+            run_in_rounds(run->steps->rounds, bound->kernel, *call);
+        else
+            bound->kernel(call);
     }
 }
 

@@ -3,7 +3,7 @@
 #define PLAIT_EXECUTOR_STEPS_H
 
 #include "executor/binding.h"
-#include "executor/collectives.h"
+#include "executor/executor.h"
 #include "executor/pool.h"
 
 typedef struct plait_steps {
@@ -13,8 +13,9 @@ typedef struct plait_steps {
     char *scratch; /* thread 0's; each further thread's is `scratch_stride_bytes` on */
     int64_t scratch_stride_bytes;
     const plait_collectives *collectives;
-    int64_t *step_ns;      /* as in plait_run */
-    bool collectives_only; /* for a rank that cannot compute, and must not hang the others */
+    int64_t *step_ns;           /* as in plait_run */
+    const plait_rounds *rounds; /* may be NULL */
+    bool collectives_only;      /* for a rank that cannot compute, and must not hang the others */
 } plait_steps;
 
 PLAIT_MUST_CHECK plait_status plait_steps_run(const plait_steps *steps, plait_pool *pool,

@@ -4,6 +4,15 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "graph/base/integer.h"
+
+enum {
+    /* A large weight is packed in rounds of about this size, to keep little of a file in memory. */
+    ROUND_BYTES = 4 << 20,
+    /* A recipe that reads by columns maps the whole weight again in every round. */
+    MOST_ROUNDS = 32,
+};
+
 typedef struct local_site {
     plait_site base;
     plait_arena *arena;
@@ -85,6 +94,19 @@ static plait_status install(plait_deployment *deployment, plait_error *error) {
                                    &plan->executable, error);
 }
 
+typedef struct packing {
+    const plait_binding *binding;
+    const plait_routine *routine;
+} packing;
+
+static void release_sources(const void *context) {
+    const packing *work = context;
+    for (int32_t i = 0; i < work->routine->input_count; i++) {
+        const plait_tensor *source = work->binding->sources[work->routine->inputs[i].port];
+        plait_model_file_release(work->binding->file, plait_tensor_span(source));
+    }
+}
+
 static plait_status make_resident(const plait_deployment *deployment, const plait_binding *binding,
                                   int32_t recipe, plait_error *error) {
     const plait_share *share = deployment->shares;
@@ -93,16 +115,20 @@ static plait_status make_resident(const plait_deployment *deployment, const plai
     plait_arena *arena = plait_arena_create();
     piece_memory memory = make_memory(arena, routine->input_count);
     plait_status status = PLAIT_OK;
+    int64_t bytes = 0;
     for (int32_t i = 0; i < routine->input_count && status == PLAIT_OK; i++) {
         plait_box box = plait_box_make(&routine->inputs[i], share->values);
         status = place_input(&memory, i, &box, binding, error);
+        bytes += box.bytes;
     }
+    packing work = {binding, routine};
+    int64_t parts = bytes / ROUND_BYTES / deployment->site->executors->threads;
+    plait_rounds rounds = {(int32_t)plait_min(1 + parts, MOST_ROUNDS), release_sources, &work};
+    bool in_rounds = parts > 0 && binding->file->mapping.data;
     if (status == PLAIT_OK)
         status = plait_executable_make_resident(plan->executable, recipe, binding->stamps,
-                                                memory.pointers, error);
-    for (int32_t i = 0; i < routine->input_count; i++)
-        plait_model_file_release(binding->file,
-                                 plait_tensor_span(binding->sources[routine->inputs[i].port]));
+                                                memory.pointers, in_rounds ? &rounds : NULL, error);
+    release_sources(&work);
     free_memory(&memory);
     plait_arena_destroy(arena);
     return status;

@@ -1,5 +1,7 @@
 #include "launch/controller/plans.h"
 
+#include <malloc.h>
+
 #include "launch/controller/weights.h"
 
 static bool is_installed(const plait_deployment *deployment) {
@@ -38,6 +40,10 @@ static plait_status compile(plait_model *model, const plait_request *request,
     const plait_graph *graph = model->binding.graph;
     plait_plan *plan;
     PLAIT_TRY(plait_plan_create(graph, request, &plan, error));
+    /* Planning has freed megabytes, which malloc would keep beside the weights. Under PyTorch the
+     * heap is mostly its own, and it will want those pages again. */
+    if (model->file.mapping.data)
+        malloc_trim(0);
     plait_runtime *runtime = model->runtime;
     runtime->counts.compiles++;
     runtime->counts.cache_hits += plan->from_cache;

@@ -146,7 +146,7 @@ static plait_status pieces(order *given, plait_error *error) {
         for (int32_t i = 0; i < count; i++)
             memory[i] = board->data + *at++;
         PLAIT_TRY(plait_executable_make_resident(plan->executable, (int32_t)recipe, plan->stamps,
-                                                 memory, error));
+                                                 memory, NULL, error));
     }
     return PLAIT_OK;
 }

@@ -52,7 +52,7 @@ static void assert_gives(plait_executable *executable, const instance *model, bo
     int32_t count = supply ? plait_executable_find_stale(executable, model->stamps, stale) : 0;
     for (int32_t i = 0; i < count; i++)
         assert_ok(plait_executable_make_resident(executable, stale[i], model->stamps,
-                                                 &model->weights[stale[i]], &error),
+                                                 &model->weights[stale[i]], NULL, &error),
                   &error);
     int64_t out[WEIGHT_LENGTH];
     plait_run run = {
@@ -137,7 +137,7 @@ static void a_rank_makes_the_stale_ones_from_pieces(void **state) {
         assert_int_equal(plait_executable_find_stale(executable, model.stamps, stale), 2 - recipe);
         assert_int_equal(stale[0], recipe);
         assert_ok(plait_executable_make_resident(executable, recipe, model.stamps,
-                                                 &model.weights[recipe], &error),
+                                                 &model.weights[recipe], NULL, &error),
                   &error);
     }
     assert_int_equal(plait_executable_find_stale(executable, model.stamps, stale), 0);

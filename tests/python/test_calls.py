@@ -11,7 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import Function, assert_same, captures, compiled, growth, mlp, run_python
+from support import (
+    Function,
+    assert_same,
+    assert_within_bound,
+    captures,
+    compiled,
+    growth,
+    mlp,
+    run_python,
+)
 from torch import nn
 from torch.export import Dim
 
@@ -189,9 +198,12 @@ def test_a_model_that_has_its_weights_outlives_its_file(path):
             unused(x)
 
 
-def test_loading_holds_the_weights_only_once(path):
-    model = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(24)))
-    plait.export(model, (torch.randn(8, 1024),), path)
+@pytest.mark.parametrize("widths", [[1024] * 25, [4096, 6100]])
+def test_loading_holds_the_weights_only_once(path, widths):
+    model = nn.Sequential(*itertools.starmap(nn.Linear, itertools.pairwise(widths)))
+    x = torch.randn(8, widths[0])
+    plait.export(model, (x,), path)
+    assert_within_bound(plait.load(path)(x), model(x))
     result = run_python(f"""
 import re, sys
 sys.modules["torch"] = None
@@ -199,9 +211,9 @@ import numpy, plait
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 before = peak()
-loaded = plait.load({str(path)!r})
+loaded = plait.load({str(path)!r}, threads=2)
 opened = peak()
-loaded(numpy.ones((8, 1024), "float32"))
+loaded(numpy.ones({tuple(x.shape)}, "float32"))
 print(opened - before, peak() - before)
 """)
     opening, running = (int(word) / path.stat().st_size for word in result.stdout.split())
