@@ -136,6 +136,17 @@ ENGINES: dict[str, Callable[[torch.nn.Module, Inputs], Call]] = {
 }
 PYTORCH_ENGINES = ("eager", "inductor", "max-autotune", "aot-inductor")
 
+# Each library reads its variable once, in the engine's own process.
+AVX2_VARIABLES = {
+    "PLAIT_ISA": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "TORCHINDUCTOR_CPP_MARCH": "x86-64-v3",
+}
+AVX2_EXCEPTIONS = """Held to AVX2, except for what has no such setting and uses the CPU's best:
+all of ONNX Runtime, OpenVINO's linear layers, and PyTorch's MKL products on a CPU not by Intel."""
+
 
 def is_plait(engine: str) -> bool:
     return engine.startswith("plait")

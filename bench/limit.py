@@ -18,11 +18,12 @@ class Rates(NamedTuple):
     bytes: float
 
 
-def measure_rates(threads: int) -> Rates:
+def measure_rates(threads: int, avx2: bool = False) -> Rates:
     source = Path(__file__).with_name("rates.c")
     with tempfile.TemporaryDirectory() as folder:
         program = f"{folder}/rates"
         flags = ["-O2", "-march=native", "-ffp-contract=fast", "-pthread", f"-DTHREADS={threads}"]
+        flags += ["-mno-avx512f"] * avx2
         subprocess.run(["cc", *flags, source, "-o", program], check=True)
         return Rates(*map(float, subprocess.check_output([program]).split()))
 

@@ -5,6 +5,7 @@ outputs are compared with eager PyTorch's. To choose the cores, run this under t
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -12,7 +13,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import torch
-from engines import ENGINES, PYTORCH_ENGINES, is_plait
+from engines import AVX2_EXCEPTIONS, AVX2_VARIABLES, ENGINES, PYTORCH_ENGINES, is_plait
 from limit import Rates, least_seconds, measure_rates
 from models import MODELS, Workload
 from report import print_machine, print_table
@@ -125,20 +126,25 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=positive, default=torch.get_num_threads(), help="default: PyTorch's")
     add("--rounds", type=positive, default=7, help="turns that each engine takes (default: 7)")
     add("--seconds", type=float, default=1.0, help="the length of a turn (default: 1)")
+    add("--avx2", action="store_true", help="hold every engine to AVX2, as far as it can be")
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_arguments()
     options.engines = list(dict.fromkeys(options.engines))
+    if options.avx2:
+        os.environ.update(AVX2_VARIABLES)
     workloads = [Workload(name, options.batch, options.length) for name in options.models]
     results = {workload: measure(workload, options) for workload in workloads}
     print_machine(options.threads)
+    if options.avx2:
+        print(AVX2_EXCEPTIONS)
     print_times(results, options.engines)
     peers = [engine for engine in options.engines if not is_plait(engine)]
     for ours in filter(is_plait, options.engines if peers else []):
         print_ratios(results, ours, peers)
-    print_shares(results, options.engines, measure_rates(options.threads))
+    print_shares(results, options.engines, measure_rates(options.threads, options.avx2))
 
 
 if __name__ == "__main__":
