@@ -6,15 +6,15 @@
 #include "graph/base/integer.h"
 
 static const aten_op *const families[] = {
-    aten_view_ops,          aten_pointwise_ops,   aten_product_ops,      aten_activation_ops,
-    aten_norm_ops,          aten_join_ops,        aten_constructor_ops,  aten_reduction_ops,
-    aten_convolution_ops,   aten_unfold_ops,      aten_average_pool_ops, aten_max_pool_ops,
-    aten_padding_ops,       aten_resample_ops,    aten_area_ops,         aten_grid_sample_ops,
-    aten_attention_ops,     aten_transformer_ops, aten_loss_ops,         aten_ctc_ops,
-    aten_embedding_bag_ops, aten_recurrent_ops,   aten_index_ops,        aten_scatter_ops,
-    aten_sort_ops,          aten_comparison_ops,  aten_elementary_ops,   aten_special_ops,
-    aten_bits_ops,          aten_distance_ops,    aten_histogram_ops,    aten_random_ops,
-    aten_strided_ops,       aten_grouped_ops,
+    aten_view_ops,        aten_pointwise_ops,     aten_product_ops,      aten_activation_ops,
+    aten_norm_ops,        aten_join_ops,          aten_constructor_ops,  aten_reduction_ops,
+    aten_convolution_ops, aten_unfold_ops,        aten_average_pool_ops, aten_max_pool_ops,
+    aten_padding_ops,     aten_resample_ops,      aten_area_ops,         aten_grid_sample_ops,
+    aten_attention_ops,   aten_transformer_ops,   aten_loss_ops,         aten_ctc_ops,
+    aten_margin_loss_ops, aten_embedding_bag_ops, aten_recurrent_ops,    aten_index_ops,
+    aten_scatter_ops,     aten_sort_ops,          aten_comparison_ops,   aten_elementary_ops,
+    aten_special_ops,     aten_bits_ops,          aten_distance_ops,     aten_histogram_ops,
+    aten_random_ops,      aten_strided_ops,       aten_grouped_ops,
 };
 
 static const aten_op *find_op(const char *name) {

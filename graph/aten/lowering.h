@@ -43,7 +43,7 @@ extern const aten_op aten_random_ops[], aten_strided_ops[], aten_grouped_ops[];
 extern const aten_op aten_convolution_ops[], aten_unfold_ops[], aten_average_pool_ops[],
     aten_max_pool_ops[], aten_padding_ops[], aten_resample_ops[], aten_area_ops[],
     aten_grid_sample_ops[], aten_attention_ops[], aten_transformer_ops[], aten_loss_ops[],
-    aten_ctc_ops[], aten_embedding_bag_ops[], aten_recurrent_ops[];
+    aten_ctc_ops[], aten_margin_loss_ops[], aten_embedding_bag_ops[], aten_recurrent_ops[];
 
 /* Declines the node, and returns NULL. */
 plait_value aten_refuse(aten_lowering *l, const char *reason);

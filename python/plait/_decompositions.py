@@ -6,13 +6,15 @@ from typing import Any
 
 import torch
 
-from plait import _losses, _native, _recurrent, _rerouting, _resample
+from plait import _ctc, _margin, _native, _recurrent, _rerouting, _resample, _unbroken
 
 aten = torch.ops.aten
 
-_losses.install()
+_ctc.install()
+_margin.install()
 _recurrent.install()
 _resample.install()
+_unbroken.install()
 
 # Beyond those that lead to core ATen. None of these leaves a `prims` op in the graph.
 _FURTHER = [

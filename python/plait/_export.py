@@ -14,14 +14,14 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.utils import _pytree as pytree
 
-from plait import _decompositions, _fx, _native, _rerouting, _storage, _tensors
+from plait import _decompositions, _fx, _native, _storage, _tensors, _unbroken
 from plait._capture import Capture
 from plait._native import Error
 from plait._signature import Tree
 from plait._sizes import InexpressibleError, SizeTable, layout_order, symbol_range
 
 
-@_rerouting.exporting()
+@_unbroken.exporting()
 def export_model(
     model: Any,
     args: Sequence[Any],

@@ -33,7 +33,7 @@ def exporting() -> Iterator[None]:
         _is_exporting.reset(token)
 
 
-def _is_compiling() -> bool:
+def is_compiling() -> bool:
     translator: Any = getattr(symbolic_convert.tls, "current_tx", None)
     compiler = translator and translator.output.compiler_fn
     while inner := getattr(compiler, "_torchdynamo_orig_backend", None):
@@ -44,7 +44,7 @@ def _is_compiling() -> bool:
 
 def _applies(args: tuple[Any, ...]) -> bool:
     """Plait's own ops take plain CPU tensors, and have no rules for `torch.func` or tangents."""
-    if not (_is_exporting.get() or _is_compiling()):
+    if not (_is_exporting.get() or is_compiling()):
         return False
     is_transformed = torch._C._are_functorch_transforms_active()
     if is_transformed or torch.autograd.forward_ad._current_level >= 0:
@@ -53,7 +53,7 @@ def _applies(args: tuple[Any, ...]) -> bool:
     return all(x.is_cpu and x.layout == torch.strided and not x.is_complex() for x in tensors)
 
 
-def _wrapped(original: Kernel, replacement: Kernel) -> Kernel:
+def wrapped(original: Kernel, replacement: Kernel) -> Kernel:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         result = replacement(*args, **kwargs) if _applies(args) else NotImplemented
         return original(*args, **kwargs) if result is NotImplemented else result
@@ -69,7 +69,7 @@ def reroute(op: Any, replacement: Kernel) -> None:
         key = composite if op._can_decompose() else DispatchKey.AutogradCPU
         originals[key] = functools.partial(op._op_dk, key)
     for key, original in originals.items():
-        op.py_kernels[key] = _wrapped(original, replacement)
+        op.py_kernels[key] = wrapped(original, replacement)
     op._dispatch_cache.clear()
     if composite in originals:
         decompositions[op] = op.py_kernels[composite]
@@ -85,3 +85,21 @@ def define(schema: str) -> Callable[[Kernel], Any]:
         return op
 
     return make
+
+
+def differentiate_loss(op: Any, backward: Any, tensor_count: int) -> None:
+    """For a loss, whose first `tensor_count` arguments are its tensors. `backward` takes the same
+    arguments, the results after the first, and the first's gradient, and gives one gradient."""
+
+    def save(ctx: Any, inputs: Any, output: Any) -> None:
+        results = output[1:] if isinstance(output, tuple) else ()
+        ctx.save_for_backward(*inputs[:tensor_count], *results)
+        ctx.mark_non_differentiable(*results)
+        ctx.settings = inputs[tensor_count:]
+
+    def find_gradients(ctx: Any, gradient: torch.Tensor, *_: Any) -> Any:
+        inputs = *ctx.saved_tensors[:tensor_count], *ctx.settings
+        found = backward(*inputs, *ctx.saved_tensors[tensor_count:], gradient)
+        return found, *[None] * (len(inputs) - 1)
+
+    torch.library.register_autograd(op, find_gradients, setup_context=save, lib=library)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import database
 import torch
-from torch._dynamo.exc import TorchDynamoException
+from support import compiled
 from torch.testing._internal.common_modules import module_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -20,14 +20,11 @@ ENTRIES = {entry.name.removeprefix("nn."): entry for entry in module_db}
 # Whether the module is in training mode, and whether gradients are taken.
 PASSES = {"train": (True, True), "eval": (False, True), "inference": (False, False)}
 SAMPLES_IN_A_GRAPH = 24
-# What PyTorch may do around a graph break: allocate, make views and read a number.
-WITHOUT_ARITHMETIC = {"empty", "empty_strided", "is_nonzero", "item", "_local_scalar_dense"}
 
 
 @dataclass
 class Outcome:
     runs: int = 0  # of one sample in one pass
-    with_breaks: int = 0
     faults: list = field(default_factory=list)
     seconds: float = 0
 
@@ -83,7 +80,7 @@ def gradients(cases, results):
     """For each case, those of its inputs and parameters, from one backward pass."""
     outputs, seeds = [], []
     for result in results:
-        generator = torch.Generator().manual_seed(0)
+        generator = torch.Generator().manual_seed(1)
         for x in tree_leaves(result):
             if isinstance(x, torch.Tensor) and x.requires_grad and torch.is_grad_enabled():
                 outputs.append(x)
@@ -121,47 +118,19 @@ def compare(entry, case, ours, result, found):
     database.assert_same_values(entry, actual, expected, case.copy(torch.float64).run_eagerly)
 
 
-def compile_strictly(function, is_whole):
-    torch._dynamo.reset()
-    options = {"strict": True}
-    return torch.compile(
-        function, backend="plait", fullgraph=is_whole, dynamic=False, options=options
-    )
-
-
-def run_whole(cases):
-    fast = compile_strictly(call_each, is_whole=True)
-    return fast([case.module for case in cases], [case.arguments for case in cases])
-
-
-def is_arithmetic(name):
-    packet = getattr(torch.ops.aten, name)
-    is_view = any(getattr(packet, overload).is_view for overload in packet.overloads())
-    return name not in WITHOUT_ARITHMETIC and not is_view
-
-
-def run_with_breaks(case):
-    """Dynamo may leave whole frames to eager here, so this watches what PyTorch runs."""
-    fast = compile_strictly(call, is_whole=False)
-    rehearsal = case.copy()
-    fast(rehearsal.module, rehearsal.arguments)
-    with torch.autograd.profiler.profile() as profile:
-        result = fast(case.module, case.arguments)
-    names = {event.name.partition("aten::")[2] for event in profile.function_events} - {""}
-    assert not (ran := set(filter(is_arithmetic, names))), f"PyTorch ran {sorted(ran)}"
-    return [result]
-
-
 def assert_native(work, made):
     has_elements = any(isinstance(x, torch.Tensor) and x.numel() for x in tree_leaves(made))
     assert work.kernels or not has_elements, "no kernel ran"
     assert not work.fallbacks, f"PyTorch ran {sorted(work.fallbacks)}"
 
 
-def run_graph(entry, cases, outcome, is_whole):
+def run_graph(entry, cases, outcome):
+    """In one graph and under `strict`, so that neither Dynamo nor Plait leaves work to eager."""
     ours = [case.copy() for case in cases]
+    torch._dynamo.reset()
+    fast = compiled(call_each, dynamic=False)
     with database.watch() as work:
-        results = run_whole(ours) if is_whole else run_with_breaks(*ours)
+        results = fast([case.module for case in ours], [case.arguments for case in ours])
     assert_native(work, results)
     with database.watch() as work:
         found = gradients(ours, results)
@@ -173,31 +142,22 @@ def run_graph(entry, cases, outcome, is_whole):
             outcome.faults.append(f"{compared[0].title}: {error}")
 
 
-def run_cases(entry, cases, outcome, is_whole=True):
-    """Together in one graph; if that fails, one by one; and then with graph breaks."""
+def run_cases(entry, cases, outcome):
+    """Together, and if that raises one by one, to name the sample."""
     try:
-        run_graph(entry, cases, outcome, is_whole)
+        run_graph(entry, cases, outcome)
     except Exception as error:
-        if len(cases) > 1:
-            for case in cases:
-                run_cases(entry, [case], outcome)
-        elif is_whole and isinstance(error, TorchDynamoException):
-            outcome.with_breaks += 1
-            run_cases(entry, cases, outcome, is_whole=False)
-        else:
+        if len(cases) == 1:
             outcome.faults.append(f"{cases[0].title}: {type(error).__name__}: {error}")
+            return
+        for case in cases:
+            run_cases(entry, [case], outcome)
 
 
 def run_entry(name, limit=None, passes=PASSES):
     """`limit` is the most samples to run in each pass, which are then a fixed choice."""
     start, entry, outcome = time.process_time(), ENTRIES[name], Outcome()
-    # Dynamo leaves to eager a function of PyTorch's that warns, unless it may put the warning off.
-    settings = torch._dynamo.config.patch(
-        allow_rnn=True,
-        reorderable_logging_functions={warnings.warn},
-        fail_on_recompile_limit_hit=True,
-    )
-    with settings, warnings.catch_warnings(action="ignore"):
+    with torch._dynamo.config.patch(allow_rnn=True), warnings.catch_warnings(action="ignore"):
         for pass_name in passes:
             with torch.set_grad_enabled(PASSES[pass_name][1]):
                 cases = cases_of(entry, pass_name, limit)
@@ -230,10 +190,8 @@ def main():
         for fault in outcome.faults[:3]:
             print(f"    1 of {len(outcome.faults)}:", " ".join(fault.split())[:700], flush=True)
     passed = sum(not outcome.faults for outcome in outcomes)
-    print(
-        f"{passed} of {len(outcomes)} entries pass; {sum(o.runs for o in outcomes)} runs of a"
-        f" sample, {sum(o.with_breaks for o in outcomes)} of them with a graph break"
-    )
+    runs = sum(outcome.runs for outcome in outcomes)
+    print(f"{passed} of {len(outcomes)} entries pass, in {runs} runs of a sample")
     return int(passed < len(outcomes) or not outcomes)
 
 

@@ -1,14 +1,12 @@
-"""Lets two losses be traced that would otherwise be left to PyTorch."""
+"""Lets `ctc_loss` be traced. PyTorch's op has no shape rule, as a size depends on the lengths."""
 
-import importlib
-import importlib.util
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from plait._rerouting import define, library, reroute
+from plait._rerouting import define, differentiate_loss, reroute
 
 aten = torch.ops.aten
 
@@ -33,17 +31,6 @@ def _ctc_backward(scores: Tensor, *_: Any) -> Tensor:
     return scores.new_empty(scores.shape)
 
 
-def _save(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[:4], *output[1:])
-    ctx.mark_non_differentiable(*output[1:])
-    ctx.settings = inputs[4:]
-
-
-def _differentiate(ctx: Any, gradient: Tensor, *_: Any) -> Any:
-    *inputs, losses, history = ctx.saved_tensors
-    return _ctc_backward(*inputs, *ctx.settings, losses, history, gradient), *[None] * 7
-
-
 def _ctc_loss(
     scores: Tensor,
     targets: Tensor,
@@ -53,8 +40,7 @@ def _ctc_loss(
     reduction: int = _MEAN,
     zero_infinity: bool = False,
 ) -> Any:
-    """PyTorch's own op has no shape rule, since a size depends on the lengths. Declines what
-    PyTorch rejects."""
+    """Declines what PyTorch rejects."""
     batched = scores if scores.dim() == 3 else scores.unsqueeze(1)
     lengths = [
         x.reshape(-1) if isinstance(x, Tensor) else torch.tensor(x) for x in (frames, labels)
@@ -75,30 +61,7 @@ def _ctc_loss(
     return loss if scores.dim() == 3 else loss.reshape(())
 
 
-def _unchunked(
-    x: Tensor, matrix: Tensor, target: Tensor, bias: Any, weight: Any, reduction: str, ignored: int
-) -> Tensor:
-    logits = torch.nn.functional.linear(x, matrix, bias)
-    ignored = -100 if target.is_floating_point() else ignored
-    return torch.nn.functional.cross_entropy(
-        logits, target, weight, ignore_index=ignored, reduction=reduction
-    )
-
-
-def _install_linear_cross_entropy() -> None:
-    """Its chunked form is two custom ops. Only the first result of either is used."""
-    home = "torch.nn.modules.linear_cross_entropy"
-    if importlib.util.find_spec(home):
-        importlib.import_module(home)
-    name = "_linear_cross_entropy_batch_chunked"
-    if packet := getattr(torch.ops.torch_nn, name, None):
-        reroute(packet.default, lambda *a: (_unchunked(*a[:7]), *[a[0].new_empty(0)] * 3))
-    if packet := getattr(torch.ops.torch_nn, f"{name}_no_reduction", None):
-        reroute(packet.default, lambda *a: _unchunked(a[0], a[1], a[2], a[3], a[4], "none", a[5]))
-
-
 def install() -> None:
-    torch.library.register_autograd(_ctc, _differentiate, setup_context=_save, lib=library)
+    differentiate_loss(_ctc, _ctc_backward, tensor_count=4)
     reroute(aten.ctc_loss.IntList, _ctc_loss)
     reroute(aten.ctc_loss.Tensor, _ctc_loss)
-    _install_linear_cross_entropy()
