@@ -56,7 +56,8 @@ JUMPS = """
 """
 SELECTIONS = """
     {a}.amax({d}, {flag}) ; {a}.min({d})[{p}] ; {a}.argmax({d}) ; {a}.any({d})
-    {a}.cummax({d})[{p}] ; {a}.scatter_reduce({d}, {places}, {a} + 1, {extreme}, include_self={flag})
+    {a}.cummax({d})[{p}]
+    {a}.scatter_reduce({d}, {places}, {a} + 1, {extreme}, include_self={flag})
 """
 ORDERS = """
     {a}.sort(dim={d}, descending={flag}, stable=True)[{p}] ; {a}.detach().topk({k}, {d})[0]

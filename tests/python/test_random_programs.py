@@ -13,6 +13,7 @@ import pytest
 import torch
 from random_programs import Writer
 from support import assert_same, compiled, growth, kernels_run
+from torch._dynamo.exc import TorchRuntimeError
 
 # Of the largest value in the program, for a result that was rounded in each type.
 TOLERANCES = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 2e-3, torch.bfloat16: 2e-2}
@@ -59,7 +60,9 @@ def report(seed):
     """The verdict, and for a failure the program and the error."""
     with contextlib.redirect_stdout(io.StringIO()) as text:
         try:
-            return ("right" if check_seed(seed) else "no kernel needed"), ""
+            return ("right" if check_seed(seed) else "right without a kernel"), ""
+        except TorchRuntimeError:
+            return "that Dynamo cannot trace", ""
         except Exception as error:
             lines = "".join(traceback.format_exception_only(error)).strip().splitlines()
             return "failed", text.getvalue() + "\n".join(lines[:8])

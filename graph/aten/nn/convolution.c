@@ -36,6 +36,9 @@ static plait_value convolution(aten_lowering *l) {
     plait_value x = nn_widened(l, "input"), weight = nn_factor(l, "weight", "input");
     plait_value bias = aten_given(l, "bias") ? nn_factor(l, "bias", "input") : NULL;
     int64_t groups = aten_integer(l, "groups");
+    /* Padding may leave nothing of a transposed convolution, and then no window fits. */
+    if (plait_size_is(plait_shape_count(l->sizes, &l->shape), 0))
+        return plait_build_broadcast(l->graph, aten_number(l, x, 0), &l->shape);
     plait_shape input = aten_flag(l, "transposed") ? l->shape : aten_shape(l, x);
     nn_sliding s = read_sliding(l, &input);
     if (aten_flag(l, "transposed"))
