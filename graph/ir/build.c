@@ -1,5 +1,8 @@
 #include "graph/ir/build.h"
 
+#include "graph/ir/primitive.h"
+
+#include <math.h>
 #include <string.h>
 
 static plait_value add(plait_graph *graph, plait_node node, const plait_value *args,
@@ -21,7 +24,15 @@ static bool has_dim(plait_graph *graph, plait_value x, int32_t dim) {
     return false;
 }
 
+static bool holds(plait_dtype dtype, int64_t value) {
+    return value >= plait_fold_identity(PLAIT_FN_MAX, dtype).integer &&
+           value <= plait_fold_identity(PLAIT_FN_MIN, dtype).integer;
+}
+
 plait_value plait_build_real(plait_graph *graph, plait_dtype dtype, double value) {
+    if (plait_dtypes[dtype].category == PLAIT_CATEGORY_INTEGER && fabs(value) < 0x1p62 &&
+        value == trunc(value) && holds(dtype, (int64_t)value))
+        return plait_build_integer(graph, dtype, (int64_t)value);
     bool direct = dtype == PLAIT_F32 || dtype == PLAIT_F64;
     plait_node node = {.op = PLAIT_OP_CONSTANT, .dtype = direct ? dtype : PLAIT_F64};
     node.attrs.real = dtype == PLAIT_F32 ? (float)value : value;
@@ -31,7 +42,7 @@ plait_value plait_build_real(plait_graph *graph, plait_dtype dtype, double value
 plait_value plait_build_integer(plait_graph *graph, plait_dtype dtype, int64_t value) {
     if (plait_dtype_is_float(dtype))
         return plait_build_real(graph, dtype, dtype == PLAIT_F64 ? (double)value : (float)value);
-    bool direct = dtype == PLAIT_BOOL || value == 0 || value == 1;
+    bool direct = dtype == PLAIT_BOOL || holds(dtype, value);
     plait_node node = {.op = PLAIT_OP_CONSTANT, .dtype = direct ? dtype : PLAIT_I64};
     node.attrs.integer = dtype == PLAIT_BOOL ? value != 0 : value;
     return plait_build_cast(graph, add(graph, node, NULL, 0), dtype);

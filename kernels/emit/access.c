@@ -23,8 +23,7 @@ static const char *make_vector(plait_emitter *e, plait_scope *scope, const plait
         plait_scope_line(scope, "if (%s1) made%d = %s; else", way.holds, made, way.whole);
     plait_scope_line(scope, "{");
     plait_scope_line(scope, "    %s lanes[LANES] = {0};", type);
-    if (*way.setup && scope->lanes[0] == 'L')
-        plait_scope_line(scope, "    UNROLL");
+
     plait_scope_line(scope,
                      "    for (i64 x%d = 0; x%d < %s; x%d++) { %sif (%s1) lanes[x%d] = %s; }", lane,
                      lane, scope->lanes, lane, way.setup, way.test, lane, way.element);
@@ -108,11 +107,15 @@ static const char *load_from_square(plait_emitter *e, const plait_expr *expr,
 static const char *load_run(plait_emitter *e, plait_scope *scope, const plait_expr *expr,
                             plait_lane_run run, const plait_guarding *g, int32_t buffer) {
     bool steps = plait_dtypes[expr->dtype].bytes == 4 && run.step >= -1 && run.step <= LONGEST_STEP;
-    if (!run.start || !g->is_run || (run.step == 0 ? g->narrowed : run.step != 1 && !steps))
+    if (!run.start || !g->is_run || (run.step != 0 && run.step != 1 && !steps))
         return NULL;
     const char *type = plait_dtypes[expr->dtype].short_name, *loaded;
     const char *first = plait_emit_format(e, "m%d[%s]", buffer, plait_emit_size(e, run.start));
-    if (run.step == 0)
+    if (run.step == 0 && g->narrowed)
+        loaded = plait_emit_format(
+            e, "(%s < %s ? where_%s(lanes_between(%s, %s), splat_%s(%s), (v%s){0}) : (v%s){0})",
+            g->first, g->end, type, g->first, g->end, type, first, type, type);
+    else if (run.step == 0)
         loaded = plait_emit_format(e, "splat_%s(%s)", type, first);
     else if (run.step != 1)
         loaded = plait_emit_format(e, "(v%s)load_steps_32(&%s, %" PRId64 ", %s, %s)", type, first,
@@ -130,6 +133,48 @@ static const char *load_run(plait_emitter *e, plait_scope *scope, const plait_ex
                        : loaded;
 }
 
+/* The number of the variable that `size` is, if data gives it a value for each lane. */
+static int32_t find_looked_up(const plait_emitter *e, plait_size size) {
+    const plait_atom *atom = plait_size_as_atom(size);
+    const plait_expr *source =
+        atom && atom->kind == PLAIT_ATOM_VARIABLE ? e->nest->variables[atom->index].source : NULL;
+    return source && plait_nest_lane(e->nest, source->uses) != PLAIT_NO_VARIABLE
+               ? atom->index
+               : PLAIT_NO_VARIABLE;
+}
+
+/* C for a load whose lanes have their places from data, or NULL. */
+static const char *load_gathered(plait_emitter *e, plait_scope *scope, const plait_expr *expr,
+                                 int32_t buffer) {
+    const char *places = "", *wanted = plait_emit_format(e, "lanes_between(0, %s)", scope->lanes);
+    plait_size rest = expr->value;
+    for (plait_expr *guard = expr->guard; guard; guard = guard->guard) {
+        int32_t number = find_looked_up(e, guard->value);
+        if (number == PLAIT_NO_VARIABLE)
+            continue;
+        plait_size at[] = {plait_size_const(e->sizes, 0), plait_size_const(e->sizes, 1)},
+                   whole = rest;
+        rest = plait_size_substitute(e->sizes, whole, &guard->value, &at[0], 1);
+        plait_size stride = plait_size_sub(
+            e->sizes, plait_size_substitute(e->sizes, whole, &guard->value, &at[1], 1), rest);
+        if (plait_size_variables(stride) ||
+            plait_size_add(e->sizes, rest, plait_size_mul(e->sizes, stride, guard->value)) != whole)
+            return NULL;
+        places = plait_emit_format(e, "%sv%d * (%s) + ", places,
+                                   plait_emit_value(e, e->nest->variables[number].source),
+                                   plait_emit_size(e, stride));
+    }
+    plait_lane_run run = plait_emit_run(e, rest);
+    if (!*places || !run.start || *run.holds)
+        return NULL;
+    for (plait_expr *guard = expr->guard; guard; guard = guard->guard)
+        wanted = plait_emit_format(e, "%s & v%d", wanted, plait_emit_value(e, guard));
+    scope->cost += 2 * (int64_t)e->fusion->isa->lanes;
+    return plait_emit_format(e, "gather_%s(&m%d[%s], %sWIDE_LANE_NUMBERS * %" PRId64 ", %s)",
+                             plait_dtypes[expr->dtype].short_name, buffer,
+                             plait_emit_size(e, run.start), places, run.step, wanted);
+}
+
 static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
     plait_guarding g = plait_emit_guards(e, scope, expr->guard, NULL);
     ways way = {.setup = plait_emit_look_up(e, g.variables | plait_size_variables(expr->value)),
@@ -138,6 +183,7 @@ static const char *emit_load(plait_emitter *e, plait_scope *scope, plait_expr *e
     plait_lane_run run = plait_emit_run(e, expr->value);
     way.whole = load_run(e, scope, expr, run, &g, buffer);
     const char *row = way.whole ? NULL : load_from_square(e, expr, &g, way.setup, buffer);
+    row = row || !*way.setup ? row : load_gathered(e, scope, expr, buffer);
     way.holds = plait_emit_format(e, "%s%s", g.holds, run.holds);
     way.element = plait_emit_format(e, "m%d[%s]", buffer, plait_emit_size(e, expr->value));
     return row ? row : make_vector(e, scope, expr, way);
@@ -147,6 +193,11 @@ const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *
     if (expr->kind == PLAIT_EXPR_LOAD)
         return emit_load(e, scope, expr);
     ways way = {.setup = plait_emit_look_up(e, plait_size_variables(expr->value)), .test = ""};
+    int32_t number = find_looked_up(e, expr->value);
+    if (expr->kind == PLAIT_EXPR_INSIDE && number != PLAIT_NO_VARIABLE)
+        return plait_emit_format(e, "lanes_inside(v%d, %s)",
+                                 plait_emit_value(e, e->nest->variables[number].source),
+                                 plait_emit_size(e, expr->extent));
     if (expr->kind == PLAIT_EXPR_INSIDE) {
         plait_guarding g = plait_emit_guards(e, scope, expr, expr->guard);
         way.element = plait_emit_format(e, "%s1", g.all);
@@ -188,10 +239,10 @@ static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run
     return true;
 }
 
-/* Only whole lines can pass the caches, and a scatter reads its result back. */
+/* Only whole lines can pass the caches. */
 static bool can_stream(const plait_emitter *e, const plait_scope *scope, plait_dtype dtype) {
     const plait_nest *nest = e->nest;
-    return !nest->anchor && nest->root->op != PLAIT_OP_SCATTER && plait_dtypes[dtype].bytes >= 4 &&
+    return !nest->anchor && plait_dtypes[dtype].bytes >= 4 &&
            scope == e->scopes[nest->loops.at[nest->loops.count - 1]] &&
            scope->parent->lanes == NULL && (scope->lanes[0] == 'L' || nest->loops.count == 1);
 }

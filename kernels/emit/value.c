@@ -71,6 +71,29 @@ static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
     return plait_emit_format(e, "narrow_to_%s(CONVERT(i32, %s))", type_of(expr), x);
 }
 
+static bool is_zero(const plait_expr *expr) {
+    return expr->kind == PLAIT_EXPR_ZERO ||
+           (expr->kind == PLAIT_EXPR_CONSTANT && expr->node->attrs.integer == 0 &&
+            expr->node->attrs.real == 0 && !signbit(expr->node->attrs.real));
+}
+
+/* The operand that a map only passes on, or NULL. A load is zero by itself outside its guards. */
+static plait_expr *find_passed(const plait_expr *map) {
+    if (map->kind != PLAIT_EXPR_MAP ||
+        (map->function != PLAIT_FN_WHERE && map->function != PLAIT_FN_LAST))
+        return NULL;
+    if (map->function == PLAIT_FN_LAST)
+        return map->args[1];
+    const plait_expr *chosen = map->args[1];
+    for (const plait_expr *next; (next = find_passed(chosen));)
+        chosen = next;
+    for (const plait_expr *guard = chosen->guard; guard && chosen->kind == PLAIT_EXPR_LOAD;
+         guard = guard->guard)
+        if (guard == map->args[0] && is_zero(map->args[2]))
+            return map->args[1];
+    return NULL;
+}
+
 static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
     const plait_function_traits *function = &plait_functions[expr->function];
     const char *call =
@@ -97,19 +120,28 @@ static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr)
     bool is_long = expr->function == PLAIT_FN_ADD && expr->dtype == PLAIT_F32 &&
                    terms->high > LONGEST_PLAIN_SUM;
 
-    const char *next = plait_emit_format(e, "%s_%s(v%d, v%d)", function, type, sum,
-                                         plait_emit_value(e, expr->args[0]));
+    bool is_wide = plait_dtypes[expr->dtype].bytes == 8;
+    int32_t term = plait_emit_value(e, expr->args[0]);
+    if (is_wide) {
+        plait_scope_line(outer, "halves_%s held%d = {v%d};", type, sum, sum);
+        plait_scope_line(scope, "v%s v%d = HELD(%s, held%d);", type, sum, type, sum);
+    }
+    const char *next = plait_emit_format(e, "%s_%s(v%d, v%d)", function, type, sum, term);
     if (across_lanes && strcmp(scope->lanes, "LANES") != 0)
         next = plait_emit_format(e, "where_%s(lanes_between(0, %s), %s, v%d)", type, scope->lanes,
                                  next, sum);
     plait_scope_line(scope, "v%d = %s;", sum, next);
     scope->cost += 4;
+    if (is_wide)
+        plait_scope_line(scope, "HOLD(%s, held%d, v%d);", type, sum, sum);
     if (is_long) {
         plait_scope_line(outer, "long_sum long%d = {0};", sum);
         plait_scope_line(scope, "count_term(&long%d, &v%d);", sum, sum);
     }
     for (int32_t i = loops->count - 1; i >= 0; i--)
         plait_scope_close_loop(e, loops->at[i], NULL, NULL);
+    if (is_wide)
+        plait_scope_line(outer, "v%d = HELD(%s, held%d);", sum, type, sum);
     if (is_long)
         plait_scope_line(outer, "v%d = finish_sum(&long%d, v%d);", sum, sum, sum);
     if (across_lanes)
@@ -179,6 +211,8 @@ static const char *reuse(const plait_emitter *e, const plait_expr *expr) {
 int32_t plait_emit_value(plait_emitter *e, plait_expr *expr) {
     if (expr->name)
         return expr->name;
+    if (find_passed(expr))
+        return expr->name = plait_emit_value(e, find_passed(expr));
     plait_scope *scope = plait_scope_find(e, expr->uses);
     if (expr->kind == PLAIT_EXPR_FOLD)
         return expr->name = emit_fold(e, scope, expr);

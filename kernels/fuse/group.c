@@ -74,8 +74,11 @@ static bool is_computed_once(grouping *g, plait_expr *demand) {
     plait_variables set = demand_variables(demand), own = plait_loops_variables(&nest->loops);
     double elements =
         plait_shape_estimate(g->fusion->sizes, &demand->node->shape, g->fusion->symbols);
-    if (g->follows_fold[demand->node->id] && !nest->has_row && !nest->anchor && !nest->scatters &&
-        !(set & ~own) && plait_nest_count(g->fusion, nest, set) <= elements &&
+    /* A large table of places is as well worth making row by row as a reduction. */
+    bool makes_row = g->follows_fold[demand->node->id] ||
+                     (demand->dtype == PLAIT_I64 && set != own && elements > MOST_SERIAL_ELEMENTS);
+    if (makes_row && !nest->has_row && !nest->anchor && !nest->scatters && !(set & ~own) &&
+        plait_nest_count(g->fusion, nest, set) <= elements &&
         (set || plait_nest_count(g->fusion, nest, own) <= MOST_SERIAL_ELEMENTS)) {
         nest->has_row = true;
         nest->row = set;
@@ -160,7 +163,14 @@ static bool can_inline(grouping *g, plait_value node, const plait_demands *deman
         return demands->count == 1 && nest->loop == node->loop && try_scan(demands->exprs[0]);
     if (!one_nest && is_cheaper_than_memory(g->fusion, node, demands))
         return true;
-    int32_t repeated = nest->repeated_cost + (demands->count - 1) * element_cost(node);
+    /* Demands for different parts of a value repeat nothing. */
+    double computed = 0;
+    for (int32_t i = 0; i < demands->count; i++)
+        computed += plait_nest_count(g->fusion, demands->exprs[i]->nest,
+                                     demand_variables(demands->exprs[i]));
+    bool repeats = computed > MARGIN * plait_shape_estimate(g->fusion->sizes, &node->shape,
+                                                            g->fusion->symbols);
+    int32_t repeated = nest->repeated_cost + repeats * (demands->count - 1) * element_cost(node);
     if (!one_nest || nest->loop != node->loop || repeated > MOST_REPEATED_COST ||
         (node->op == PLAIT_OP_REDUCE && (nest->anchor || demands->count > 1)) ||
         (node->op == PLAIT_OP_CONCAT && node->arg_count > MOST_INLINE_PARTS))

@@ -158,6 +158,9 @@ void plait_nest_find_keeper(plait_fusion *fusion, plait_nest *nest);
 
 /* memory.c */
 void plait_memory_place_port(plait_fusion *fusion, plait_memory *memory, const plait_port *port);
+/* Where an output only rearranges a value that must be stored, gives that value the output's
+ * memory, if its dimensions have strides there. */
+bool plait_memory_place_behind_views(plait_fusion *fusion, const plait_port *port);
 /* A new temporary. NULL `order` means row-major. */
 void plait_memory_place(plait_fusion *fusion, plait_memory *memory, plait_value value,
                         const int32_t *order);

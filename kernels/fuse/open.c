@@ -189,16 +189,21 @@ void plait_open_outputs(plait_expansion *expansion) {
             is_shared_view(fusion, port->value)) {
             memory = PLAIT_NEW(fusion->arena, plait_memory, 1);
             open_copy(expansion, port->value, memory, port->value);
+        } else if (plait_memory_place_behind_views(fusion, port)) {
+            continue;
         }
         plait_memory_place_port(fusion, memory, port);
     }
 }
 
-/* Parts that alternate in memory are better stored together. */
-static bool is_woven(plait_value concat) {
+/* A part that is shorter than a vector shares its lines of memory with its neighbours. */
+static bool is_woven(const plait_fusion *fusion, plait_value concat) {
     enum { MOST_WOVEN = 4 };
-    int32_t last = concat->shape.dims - 1;
-    return concat->attrs.dim == last && concat->shape.at[last]->high <= MOST_WOVEN;
+    bool has_short_part = false;
+    for (int32_t i = 0; i < concat->arg_count; i++)
+        has_short_part |= concat->args[i]->shape.at[concat->attrs.dim]->high < fusion->isa->lanes;
+    return has_short_part && concat->attrs.dim == concat->shape.dims - 1 &&
+           concat->arg_count <= MOST_WOVEN;
 }
 
 void plait_open_nests(plait_expansion *expansion, plait_value node) {
@@ -207,7 +212,7 @@ void plait_open_nests(plait_expansion *expansion, plait_value node) {
     case PLAIT_OP_SOURCE:
         break;
     case PLAIT_OP_CONCAT:
-        (is_woven(node) ? open_root : open_concat)(expansion, node);
+        (is_woven(fusion, node) ? open_root : open_concat)(expansion, node);
         break;
     case PLAIT_OP_CHECK:
         if (!join_reader(expansion, node))

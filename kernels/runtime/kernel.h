@@ -11,6 +11,19 @@ INLINE int inside(i64 index, i64 extent) {
     return (uint64_t)index < (uint64_t)extent;
 }
 
+INLINE vb8 lanes_inside(vi64 index, i64 extent) {
+    return lt_i64(index ^ INT64_MIN, splat_i64(extent ^ INT64_MIN));
+}
+
+/* gcc keeps a variable that is wider than a register in memory, but not its halves. */
+#define HELD(T, held) ((halves_##T){.half = {(held).half[0], (held).half[1]}}.whole)
+#define HOLD(T, held, x)                                                                           \
+    do {                                                                                           \
+        halves_##T parts = {x};                                                                    \
+        (held).half[0] = parts.half[0];                                                            \
+        (held).half[1] = parts.half[1];                                                            \
+    } while (0)
+
 /* A float32 sum loses its last terms once it is large, so it is emptied into this now and then. */
 typedef struct long_sum {
     vf64 total;

@@ -55,6 +55,11 @@ INLINE void write_lanes(void *to, const void *vector, i64 count, i64 element_byt
         read_lanes(&x, from, first, end, sizeof(T));                                               \
         return x;                                                                                  \
     }                                                                                              \
+    INLINE v##T gather_##T(const T *from, vi64 places, vb8 wanted) {                               \
+        v##T x = {0};                                                                              \
+        gather_lanes(&x, from, places, wanted, sizeof(T));                                         \
+        return x;                                                                                  \
+    }                                                                                              \
     INLINE void store_##T(T to[], v##T x, i64 count) {                                             \
         write_lanes(to, &x, count, sizeof(T));                                                     \
     }                                                                                              \
@@ -89,6 +94,10 @@ INLINE vb8 load_b8(const b8 *from) {
 
 INLINE vb8 load_lanes_b8(const b8 *from, i64 first, i64 end) {
     return widen_from_u8(load_lanes_u8(from, first, end)) != 0;
+}
+
+INLINE vb8 gather_b8(const b8 *from, vi64 places, vb8 wanted) {
+    return widen_from_u8(gather_u8(from, places, wanted)) != 0;
 }
 
 INLINE void store_b8(b8 *to, vb8 x, i64 count) {

@@ -226,6 +226,26 @@ INLINE void end_streams(void) {
 #endif
 }
 
+/* Lane i of the vector, which starts as zeros, becomes from[places[i]] if it is wanted. */
+INLINE void gather_lanes(void *vector, const void *from, vi64 places, vb8 wanted, i64 bytes) {
+    u32 bits = lane_bits(wanted);
+#if defined(__AVX512F__)
+    typedef long long half_places __attribute__((vector_size(64)));
+    typedef float quarter __attribute__((vector_size(32)));
+    halves_i64 at = {places};
+    if (bytes == 4) {
+        quarter low =
+            __builtin_ia32_gatherdiv16sf((quarter){0}, from, (half_places)at.half[0], (u8)bits, 4);
+        quarter high = __builtin_ia32_gatherdiv16sf((quarter){0}, from, (half_places)at.half[1],
+                                                    (u8)(bits >> 8), 4);
+        __asm__("vinsertf32x8 $1, %2, %g1, %0" : "=v"(*(vf32 *)vector) : "v"(low), "v"(high));
+        return;
+    }
+#endif
+    UNROLL for (i64 lane = 0; lane < LANES; lane++) if (bits >> lane & 1) __builtin_memcpy(
+        (char *)vector + lane * bytes, (const char *)from + places[lane] * bytes, bytes);
+}
+
 /* Partial loads and stores of elements of 1 or 2 bytes. The vector starts as zeros. */
 INLINE void read_narrow_lanes(void *vector, const void *from, i64 first, i64 end, i64 bytes) {
 #if defined(__AVX512F__)

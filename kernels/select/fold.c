@@ -46,7 +46,7 @@ static plait_value fold_rows(const selector *s, plait_function function, plait_v
     int32_t dim = x->shape.dims - 1;
     for (; count(s, x, reduced >> dim << dim) < BLOCK_ROWS; dim--)
         inner = reduced >> dim << dim;
-    if (count(s, x, reduced >> dim << dim) <= 4 * BLOCK_ROWS)
+    if (count(s, x, reduced >> dim << dim) <= 2 * BLOCK_ROWS)
         return plait_build_reduce(s->graph, function, x, reduced >> dim << dim);
     return fold_blocks(s, function, x, dim, (int64_t)ceil(BLOCK_ROWS / count(s, x, inner)), inner);
 }
@@ -68,8 +68,8 @@ plait_value select_fold(const selector *s, plait_function function, plait_value 
         reduced &= ~((uint32_t)plait_size_is(x->shape.at[d], 1) << d);
     if (!whole || !reduced || x->shape.dims == PLAIT_MAX_DIMS || count(s, x, ~0U) < LARGE)
         return whole;
-    int32_t innermost = select_guess_innermost(s, x);
-    bool is_column = !(reduced >> innermost & 1) &&
+    int32_t innermost = select_traits_of(s, x).run;
+    bool is_column = innermost >= 0 && !(reduced >> innermost & 1) &&
                      select_estimate(s, x->shape.at[innermost]) > (double)s->lanes;
     plait_value parts = is_column && count(s, x, reduced) >= LONG_COLUMN
                             ? fold_rows(s, function, x, reduced)

@@ -33,8 +33,6 @@ static inline double select_estimate(const selector *s, plait_size size) {
 
 /* traits.c */
 select_traits select_traits_of(const selector *s, plait_value x);
-/* The run of x, or else its last dimension that is not 1. */
-int32_t select_guess_innermost(const selector *s, plait_value x);
 int32_t select_port_run(const plait_port *port);
 
 /* layout.c */

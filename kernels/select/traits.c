@@ -1,5 +1,4 @@
 /* What can be foreseen about a value before it is fused. A wrong guess costs only time. */
-#include "graph/base/integer.h"
 #include "graph/ir/primitive.h"
 #include "kernels/select/selector.h"
 
@@ -96,9 +95,4 @@ select_traits select_traits_of(const selector *s, plait_value x) {
         PLAIT_PUSH(graph->arena, s->known->traits, s->known->count, found);
     }
     return s->known->traits[x->id];
-}
-
-int32_t select_guess_innermost(const selector *s, plait_value x) {
-    int32_t run = select_traits_of(s, x).run;
-    return (int32_t)plait_max(0, run < 0 ? last_long_dim(&x->shape) : run);
 }

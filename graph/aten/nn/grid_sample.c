@@ -127,11 +127,27 @@ static plait_value weigh(aten_lowering *l, const sampling *s, int32_t varied) {
     return product;
 }
 
+/* The sum of the taps along dimension `dim` and those after it. Written out, they let the fuser
+ * work out a point's places once for all channels. */
+static plait_value add_taps(aten_lowering *l, plait_value planes, plait_value places,
+                            plait_value weights, int32_t dim) {
+    if (dim == l->variant + 2)
+        return aten_mul(l, nn_pick_in_rows(l, planes, places), weights);
+    plait_value sum = NULL;
+    for (int64_t tap = 0, count = nn_extent(l, places, dim)->constant; tap < count; tap++) {
+        plait_value weight = nn_part(l, weights, dim, tap, count);
+        plait_value term =
+            add_taps(l, planes, nn_part(l, places, dim, tap, count), weight, dim + 1);
+        sum = tap ? aten_add(l, sum, term) : term;
+    }
+    return sum;
+}
+
 static plait_value grid_sample(aten_lowering *l) {
     sampling s = start_sampling(l);
-    plait_value values = nn_pick_in_rows(l, s.planes, s.places);
-    plait_value terms = aten_mul(l, values, weigh(l, &s, -1));
-    return aten_as_result(l, aten_reduce(l, PLAIT_FN_ADD, terms, s.taps), 0);
+    plait_shape shape = aten_shape(l, s.places);
+    plait_value weights = plait_build_broadcast(l->graph, weigh(l, &s, -1), &shape);
+    return aten_as_result(l, add_taps(l, s.planes, s.places, weights, 2), 0);
 }
 
 static plait_value grid_gradient(aten_lowering *l, const sampling *s, plait_value gradient) {

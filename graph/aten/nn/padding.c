@@ -49,19 +49,27 @@ static plait_value pad_outer_dims(aten_lowering *l, plait_value x) {
     return x;
 }
 
-/* Along the last dimension only the margins are gathered, so that rows are copied whole. */
+/* The margin before x, or after it. */
+static plait_value make_margin(aten_lowering *l, plait_value x, int32_t dim, plait_size length,
+                               bool is_last) {
+    bool reflects = l->variant == REFLECT;
+    plait_size start = is_last ? plait_size_affine(l->sizes, nn_extent(l, x, dim), 1, -1 - reflects)
+                               : plait_size_affine(l->sizes, length, reflects, 0);
+    x = plait_build_slice(l->graph, x, dim, start, reflects ? length : aten_const(l, 1), -1);
+    plait_shape shape = aten_shape(l, x);
+    shape.at[dim] = length;
+    return plait_build_broadcast(l->graph, x, &shape);
+}
+
+/* Along the last dimension the margins are views, so that rows are copied whole. */
 static plait_value pad(aten_lowering *l) {
     plait_value x = aten_tensor(l, "self");
     if (count_padded(l) == 0)
         return x;
     margins m = read_margins(l, 0);
-    plait_size extent = nn_extent(l, x, m.dim), end = plait_size_add(l->sizes, m.before, extent);
-    plait_value parts[] = {
-        aten_pick(l, x, m.dim, sources(l, &m, extent, aten_const(l, 0), m.before)), x,
-        aten_pick(l, x, m.dim, sources(l, &m, extent, end, m.after))};
-    for (int32_t i = 0; i < PLAIT_COUNT_OF(parts); i++)
-        parts[i] = pad_outer_dims(l, parts[i]);
-    x = plait_build_concat(l->graph, parts, PLAIT_COUNT_OF(parts), m.dim);
+    plait_value parts[] = {make_margin(l, x, m.dim, m.before, false), x,
+                           make_margin(l, x, m.dim, m.after, true)};
+    x = pad_outer_dims(l, plait_build_concat(l->graph, parts, PLAIT_COUNT_OF(parts), m.dim));
     return plait_build_slice(l->graph, x, m.dim, m.removed, l->shape.at[m.dim], 1);
 }
 
