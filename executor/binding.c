@@ -5,8 +5,10 @@
 enum {
     /* Work, in cycles, that repays one more thread its barrier and its cache misses. */
     WORK_FOR_A_THREAD = 3000,
-    /* Shared work that repays the hand-off to the pool, whose workers may be asleep. */
+    /* Shared work that repays the hand-off to the pool. */
     WORK_FOR_THE_POOL = 30000,
+    /* And the wait for a worker that is asleep, which is about 25 µs. */
+    WORK_FOR_WAKING = 150000,
 };
 
 /* Far past any memory, yet safe to multiply by a number of threads. */
@@ -50,9 +52,10 @@ static void deal_threads(plait_binding *binding, const int64_t *values, int32_t 
         int64_t work = bound->kernel ? values[routine->steps[i].work] : 0;
         bound->threads = (int32_t)plait_max(plait_min(work / WORK_FOR_A_THREAD, threads), 1);
         if (bound->threads > 1)
-            shared_work += plait_min(work, WORK_FOR_THE_POOL) * plait_min(trips, WORK_FOR_THE_POOL);
+            shared_work += plait_min(work, WORK_FOR_WAKING) * plait_min(trips, WORK_FOR_WAKING);
     }
     binding->uses_pool = shared_work >= WORK_FOR_THE_POOL;
+    binding->repays_waking = shared_work >= WORK_FOR_WAKING;
     for (int32_t i = 0; !binding->uses_pool && i < routine->step_count; i++)
         binding->steps[i].threads = 1;
 }

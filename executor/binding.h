@@ -28,6 +28,7 @@ typedef struct plait_binding {
     int64_t scratch_bytes;          /* for each thread */
     int64_t largest_resident_bytes; /* among those that the routine reads */
     bool uses_pool;
+    bool repays_waking; /* of workers that have gone to sleep */
 } plait_binding;
 
 /* Where a routine's buffers are. */

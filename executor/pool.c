@@ -47,6 +47,7 @@ struct plait_pool {
     const plait_openmp *openmp; /* may be NULL */
     team *team;
     size_t team_bytes;
+    int64_t asked_ns; /* when a brief task last found the workers asleep */
 };
 
 static void relax(void) {
@@ -163,6 +164,14 @@ static int start_worker(plait_pool *pool, int32_t thread) {
     plait_thread_pin(worker->handle, pool->placement->cpus[thread]);
     (void)pthread_setname_np(worker->handle, "plait-worker");
     return 0;
+}
+
+bool plait_pool_declines(plait_pool *pool) {
+    if (atomic_load_explicit(&pool->team->sleepers, memory_order_relaxed) == 0)
+        return false;
+    int64_t before_ns = pool->asked_ns;
+    pool->asked_ns = plait_clock_ns();
+    return pool->asked_ns - before_ns > IDLE_SPIN_NS;
 }
 
 void plait_pool_prefer(plait_pool *pool, const plait_openmp *openmp) {

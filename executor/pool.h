@@ -19,6 +19,10 @@ void plait_pool_prefer(plait_pool *pool, const plait_openmp *openmp);
 PLAIT_MUST_CHECK plait_status plait_pool_run(plait_pool *pool, plait_task *task, void *context,
                                              plait_error *error);
 
+/* Whether the caller should do a brief task alone: the workers are asleep, and tasks are not
+ * coming often enough to keep them awake. */
+bool plait_pool_declines(plait_pool *pool);
+
 /* Inside a task: waits until every thread has come as far, and sees what they wrote. */
 void plait_pool_barrier(plait_pool *pool, int32_t thread);
 

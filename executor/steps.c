@@ -26,14 +26,17 @@ static plait_status run_collective(const plait_steps *steps, int32_t number, pla
                              step->dtype, error);
 }
 
-/* A kernel is right for any number of threads, so each thread stands in for several. */
-static void run_in_rounds(const plait_rounds *rounds, plait_kernel_function *kernel,
-                          plait_call call) {
-    int32_t first = call.thread * rounds->count;
-    call.threads *= rounds->count;
-    for (call.thread = first; call.thread < first + rounds->count; call.thread++) {
+/* A kernel is right for any number of threads and waits for none, so one thread can stand in for
+ * `count` of them. */
+static void run_shares(plait_kernel_function *kernel, plait_call call, int32_t count,
+                       const plait_rounds *rounds) {
+    int32_t parts = rounds ? rounds->count : 1;
+    call.thread *= parts;
+    call.threads *= parts;
+    for (int32_t i = 0; i < count * parts; i++, call.thread++) {
         kernel(&call);
-        rounds->after(rounds->context);
+        if (rounds)
+            rounds->after(rounds->context);
     }
 }
 
@@ -49,10 +52,8 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
         call->numbers = bound->numbers;
         call->driver = bound->driver;
         call->threads = bound->threads;
-        if (run->steps->rounds)
-            run_in_rounds(run->steps->rounds, bound->kernel, *call);
-        else
-            bound->kernel(call);
+        /* Alone, the caller keeps the shares as they are, so that sums keep their order. */
+        run_shares(bound->kernel, *call, run->pool ? 1 : bound->threads, run->steps->rounds);
     }
 }
 
@@ -75,7 +76,7 @@ static void take_step(progress *run, int32_t number, plait_call *call) {
         return;
     }
     if (run->steps->binding->steps[number].barrier)
-        plait_pool_barrier(run->pool, call->thread);
+        meet(run, call);
     run_step(run, number, call);
 }
 
@@ -112,8 +113,9 @@ static plait_status report_fault(const plait_program *program, const plait_fault
 }
 
 plait_status plait_steps_run(const plait_steps *steps, plait_pool *pool, plait_error *error) {
-    progress run = {
-        .steps = steps, .pool = steps->binding->uses_pool ? pool : NULL, .error = error};
+    const plait_binding *binding = steps->binding;
+    bool is_shared = binding->uses_pool && (binding->repays_waking || !plait_pool_declines(pool));
+    progress run = {.steps = steps, .pool = is_shared ? pool : NULL, .error = error};
     if (run.pool)
         PLAIT_TRY(plait_pool_run(pool, run_thread, &run, error));
     else

@@ -119,16 +119,33 @@ static bool is_asleep(test_fixture *fixture, int32_t system_id) {
     return code == 'S';
 }
 
+static void await_sleep(test_fixture *fixture, int32_t system_id) {
+    for (int polls = 0; !is_asleep(fixture, system_id); polls++) {
+        assert_true(polls < 10000);
+        usleep(1000);
+    }
+}
+
 static void idle_workers_sleep_and_wake_again(void **state) {
     plait_executor *executor = create_executor(2);
     for (int turn = 0; turn < 3; turn++) {
         sighting seen[2] = {0};
         observe(*state, executor, MUCH_WORK, seen);
-        for (int polls = 0; !is_asleep(*state, seen[1].system_id); polls++) {
-            assert_true(polls < 10000);
-            usleep(1000);
-        }
+        await_sleep(*state, seen[1].system_id);
     }
+    plait_executor_destroy(executor);
+}
+
+static void a_lone_brief_call_wakes_nobody_and_keeps_its_shares(void **state) {
+    enum { BRIEF_WORK = 50000 };
+    plait_executor *executor = create_executor(2);
+    sighting first[2] = {0}, second[2] = {0};
+    observe(*state, executor, BRIEF_WORK, first);
+    assert_int_not_equal(first[1].system_id, gettid());
+    await_sleep(*state, first[1].system_id);
+    observe(*state, executor, BRIEF_WORK, second);
+    for (int i = 0; i < 2; i++)
+        assert_true(second[i].threads == 2 && second[i].system_id == gettid());
     plait_executor_destroy(executor);
 }
 
@@ -234,6 +251,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_worker_leaves_the_core_that_the_caller_is_on),
         TEST_WITH_FIXTURE(a_rank_pins_its_caller),
         TEST_WITH_FIXTURE(idle_workers_sleep_and_wake_again),
+        TEST_WITH_FIXTURE(a_lone_brief_call_wakes_nobody_and_keeps_its_shares),
         TEST_WITH_FIXTURE(several_threads_may_call_at_once),
         TEST_WITH_FIXTURE(a_child_forked_during_a_call_can_run),
     };
