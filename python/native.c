@@ -4,6 +4,8 @@
  * Whatever may wait for the runtime lets go of the GIL. */
 #include "python/native.h"
 
+#include <sys/mman.h>
+
 typedef struct module_state {
     plait_runtime *runtime; /* lasts as long as the process */
     PyObject *error, *rank_error;
@@ -324,6 +326,17 @@ static PyObject *share_openmp(PyObject *module, PyObject *args) {
     return PyBool_FromLong(found);
 }
 
+static PyObject *prefer_huge_pages(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *address;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "O!n", &PyLong_Type, &address, &bytes))
+        return NULL;
+    char *data = PyLong_AsVoidPtr(address);
+    size_t into_page = (uintptr_t)data % (size_t)getpagesize();
+    (void)madvise(data - into_page, (size_t)bytes + into_page, MADV_HUGEPAGE);
+    return Py_NewRef(Py_None);
+}
+
 static PyMethodDef functions[] = {
     {"option", option, METH_VARARGS, NULL},
     {"stats", stats, METH_NOARGS, NULL},
@@ -336,6 +349,7 @@ static PyMethodDef functions[] = {
     {"set_weights", set_weights, METH_VARARGS, NULL},
     {"forget_weight", forget_weight, METH_VARARGS, NULL},
     {"share_openmp", share_openmp, METH_VARARGS, NULL},
+    {"prefer_huge_pages", prefer_huge_pages, METH_VARARGS, NULL},
     {"caller", make_caller, METH_VARARGS, NULL},
     {0},
 };

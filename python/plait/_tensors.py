@@ -1,5 +1,6 @@
 """PyTorch tensors as the extension reads and makes them."""
 
+import math
 import os
 from typing import Any
 
@@ -12,6 +13,8 @@ Sizes = tuple[int, ...]
 
 DTYPES: list[torch.dtype] = [getattr(torch, name) for name in _native.DTYPES]
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+# Such a result is often fresh from the system, whose faults on small pages outlast the kernel.
+_HUGE_RESULT_BYTES = 8 << 20
 
 # data_ptr() counts as a write, and would clear the mark on a watched weight.
 address: Any = getattr(torch.Tensor, "const_data_ptr", torch.Tensor.data_ptr)
@@ -55,6 +58,13 @@ def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
     return laid
 
 
+def _allocate_huge(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
+    tensor = guards._empty_strided_cpu(shape, strides, dtype)
+    _native.prefer_huge_pages(address(tensor), tensor.nbytes)
+    return tensor
+
+
 def plan_output(code: int, shape: Sizes, strides: Sizes) -> tuple[Any, tuple[Any, ...]]:
     """Allocates as Inductor does, in a quarter of the time of `torch.empty_strided`."""
-    return guards._empty_strided_cpu, (shape, strides, DTYPES[code])
+    is_huge = math.prod(shape) * DTYPES[code].itemsize >= _HUGE_RESULT_BYTES
+    return _allocate_huge if is_huge else guards._empty_strided_cpu, (shape, strides, DTYPES[code])

@@ -28,6 +28,10 @@ _is_marked: Any = torch._C._is_cow_tensor if _CAN_WATCH else lambda _: False
 def _has_other_holders(tensor: torch.Tensor, storage: torch.UntypedStorage) -> bool:
     """A NumPy or DLPack alias writes without telling PyTorch, and shows only as a holder."""
     holders: int = torch._C._storage_Use_Count(storage._cdata)  # The tensor, and `storage` itself.
+    # A view, as each buffer is after `from_pretrained`, holds its base, and so does `base` here.
+    base: Any = tensor._base
+    if base is not None and base.untyped_storage() is storage and base._use_count() <= 2:
+        holders -= 1
     return holders > 2 or tensor._use_count() > 1
 
 

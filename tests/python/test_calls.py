@@ -3,6 +3,7 @@
 import gc
 import itertools
 import os
+import re
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -80,6 +81,21 @@ def test_results_are_new_ordinary_tensors():
         assert fast(x).is_inference()
     gone = weakref.ref(fast(x))
     assert gone() is None
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="no huge pages"
+)
+def test_a_large_result_asks_for_huge_pages():
+    result = compiled(lambda x: x + 1)(torch.ones(10 << 20))
+    assert (result == 2).all()
+    areas = re.findall(
+        r"^(\w+)-(\w+) .*?VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S
+    )
+    (flags,) = (
+        area[2] for area in areas if int(area[0], 16) <= result.data_ptr() < int(area[1], 16)
+    )
+    assert "hg" in flags.split()
 
 
 def test_a_symbolic_size_stays_so_after_a_graph_break():

@@ -89,6 +89,19 @@ def test_memory_that_numpy_owns(options, tmp_path):
     assert model[0].weight.data_ptr() == array.ctypes.data
 
 
+@pytest.mark.parametrize("make_alias", [lambda base: base, torch.Tensor.numpy, np.from_dlpack])
+def test_a_buffer_that_is_a_view(make_alias):
+    model, x, base = nn.BatchNorm1d(16).eval(), torch.randn(4, 16), torch.rand(20)
+    model.running_var, alias = base[2:18], make_alias(base)
+    is_tensor = alias is base
+    del base
+    fast = compiled(model)
+    for _ in range(3):
+        assert_same(fast(x), model(x))
+        assert is_watched(model.running_var) == is_tensor
+        alias += 1
+
+
 def test_a_mapped_checkpoint_is_watched(tmp_path):
     model, x = mlp(), torch.randn(4, 16)
     safetensors.torch.save_file(mlp().state_dict(), tmp_path / "w.safetensors")
