@@ -30,8 +30,8 @@ def _has_other_holders(tensor: torch.Tensor, storage: torch.UntypedStorage) -> b
     holders: int = torch._C._storage_Use_Count(storage._cdata)  # The tensor, and `storage` itself.
     # A view, as each buffer is after `from_pretrained`, holds its base, and so does `base` here.
     base: Any = tensor._base
-    if base is not None and base.untyped_storage() is storage and base._use_count() <= 2:
-        holders -= 1
+    if base is not None and base.layout == torch.strided and base.untyped_storage() is storage:
+        holders -= base._use_count() <= 2
     return holders > 2 or tensor._use_count() > 1
 
 
