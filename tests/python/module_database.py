@@ -20,6 +20,8 @@ ENTRIES = {entry.name.removeprefix("nn."): entry for entry in module_db}
 # Whether the module is in training mode, and whether gradients are taken.
 PASSES = {"train": (True, True), "eval": (False, True), "inference": (False, False)}
 SAMPLES_IN_A_GRAPH = 24
+# How many samples run in eval mode too, if the database says that the mode makes no difference.
+REPEATED_SAMPLES = 16
 
 
 @dataclass
@@ -99,6 +101,8 @@ def cases_of(entry, name, limit):
         entry, device="cpu", dtype=torch.float32, requires_grad=has_gradients, training=training
     )
     samples = [pair for pair in enumerate(samples) if pair[1].forward_input]
+    if not training and not entry.train_and_eval_differ:
+        limit = min(limit or REPEATED_SAMPLES, REPEATED_SAMPLES)
     if limit and len(samples) > limit:
         samples = sorted(random.Random(name).sample(samples, limit), key=lambda pair: pair[0])
     cases = []
