@@ -1,10 +1,12 @@
 """Which of PyTorch's decompositions take an op apart before Plait sees it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_int
+from torch.utils._pytree import tree_leaves
 
 from plait import _ctc, _margin, _native, _recurrent, _rerouting, _resample, _unbroken
 
@@ -37,6 +39,24 @@ def is_lowered(op: object) -> bool:
     return str(op).removeprefix("aten.") in _native.OPERATORS
 
 
+def _fix_geometry(weight: torch.Tensor, settings: Sequence[Any], spreads: bool) -> Any:
+    """Leaves a convolution whole, and has Dynamo guard on what its lowering needs as constants.
+    The kernel's size is among those if the convolution `spreads` its input over the result."""
+    for size in tree_leaves((settings, list(weight.shape[2:]) if spreads else [])):
+        if isinstance(size, torch.SymInt):
+            guard_int(size)
+    return NotImplemented
+
+
+def _convolution(_: Any, weight: torch.Tensor, bias: Any, *settings: Any) -> Any:
+    return _fix_geometry(weight, settings, spreads=settings[3])
+
+
+def _convolution_backward(_: Any, x: Any, weight: torch.Tensor, bias: Any, *settings: Any) -> Any:
+    *geometry, wanted = settings
+    return _fix_geometry(weight, geometry, spreads=wanted[0] and not geometry[3])
+
+
 def for_export() -> Any:
     """A new table each time, since it takes in the custom ops that exist when it is first read."""
     table = torch.export.default_decompositions()
@@ -44,6 +64,8 @@ def for_export() -> Any:
     table.update(_rerouting.decompositions)
     for op in list(filter(is_lowered, table)):
         table.pop(op)
+    table[aten.convolution.default] = _convolution
+    table[aten.convolution_backward.default] = _convolution_backward
     return table
 
 

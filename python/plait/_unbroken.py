@@ -27,11 +27,15 @@ def _is_causal(mask: Any, is_causal: bool | None = None, size: Any = None) -> bo
     return is_causal is True
 
 
-def _is_chunked(x: Tensor, weight: Tensor, *_: Any, **__: Any) -> Any:
-    """`linear_cross_entropy` goes by chunks to save memory, and warns about its options."""
-    if x.dim() > 1 and x.size(0) * weight.size(0) > _MOST_UNCHUNKED_LOGITS:
+def _unchunked(input: Tensor, linear_weight: Tensor, target: Tensor, **settings: Any) -> Any:
+    """With `options`, PyTorch saves memory by a custom op, and may warn."""
+    if settings.get("options") is None or input.dim() not in (1, 2):
         return NotImplemented
-    return False
+    rows = input.size(0) if input.dim() == 2 else 1
+    if rows * linear_weight.size(0) > _MOST_UNCHUNKED_LOGITS:
+        return NotImplemented
+    settings["options"] = None
+    return functional.linear_cross_entropy(input, linear_weight, target, **settings)
 
 
 def _cumulative_batch_norm(module: Any, x: Tensor) -> Any:
@@ -62,15 +66,11 @@ _gaussian_nll_loss = FunctionType(
     argdefs=functional.gaussian_nll_loss.__defaults__,
 )
 
-_PLACES = [
-    (owner, name, stand_in)
-    for owner, name, stand_in in [
-        (transformer, "_detect_is_causal_mask", _is_causal),
-        (functional, "_linear_cross_entropy_chunked_applies", _is_chunked),
-        (functional, "gaussian_nll_loss", _gaussian_nll_loss),
-        (batchnorm._BatchNorm, "forward", _cumulative_batch_norm),
-    ]
-    if hasattr(owner, name)
+_PLACES: list[tuple[Any, str, Any]] = [
+    (transformer, "_detect_is_causal_mask", _is_causal),
+    (functional, "linear_cross_entropy", _unchunked),
+    (functional, "gaussian_nll_loss", _gaussian_nll_loss),
+    (batchnorm._BatchNorm, "forward", _cumulative_batch_norm),
 ]
 
 

@@ -66,6 +66,14 @@ def test_dynamic_sizes_need_one_capture():
     assert captured() == 1
 
 
+def test_a_kernel_and_a_stride_that_are_arguments_of_a_dynamic_function():
+    layers = Layers([F.conv2d, F.conv_transpose2d], dynamic=True)
+    for kernel, stride in [(3, 2), (4, 3)]:
+        layers.check(
+            [(torch.randn(2, 5, 9, 8), torch.randn(5, 5, kernel, kernel), None, stride)] * 2
+        )
+
+
 @pytest.mark.parametrize(
     ("dtype", "bound"), [(torch.float64, 1e-13), (torch.bfloat16, 2**-8)], ids=str
 )
