@@ -1,6 +1,5 @@
 #include "kernels/isa.h"
 
-#include <stdbool.h>
 #include <strings.h>
 
 #include "graph/base/arena.h"
@@ -10,27 +9,28 @@
 #if defined(__x86_64__)
 
 const plait_isa plait_isas[] = {
-    {"avx512", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4},
+    {"avx512_bf16", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4, true},
+    {"avx512", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4, false},
     {"avx2",
      FLAGS("-march=x86-64-v3", "-mprfchw", "-mno-avx256-split-unaligned-load",
            "-mno-avx256-split-unaligned-store"),
-     8, 6, 2},
-    {"sse2", FLAGS("-march=x86-64"), 4, 4, 2},
+     8, 6, 2, false},
+    {"sse2", FLAGS("-march=x86-64"), 4, 4, 2, false},
 };
-const char plait_isa_names[] = "avx512, avx2 or sse2";
+const char plait_isa_names[] = "avx512_bf16, avx512, avx2 or sse2";
 
 int32_t plait_isa_detect(void) {
     bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                 __builtin_cpu_supports("bmi2");
     bool avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512cd");
-    return !avx2 ? 2 : avx512 ? 0 : 1;
+    return !avx2 ? 3 : !avx512 ? 2 : __builtin_cpu_supports("avx512bf16") ? 0 : 1;
 }
 
 #elif defined(__aarch64__)
 
 const plait_isa plait_isas[] = {
-    {"neon", FLAGS("-march=armv8-a"), 4, 5, 4},
+    {"neon", FLAGS("-march=armv8-a"), 4, 5, 4, false},
 };
 const char plait_isa_names[] = "neon";
 

@@ -2,6 +2,7 @@
 #ifndef PLAIT_KERNELS_ISA_H
 #define PLAIT_KERNELS_ISA_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct plait_isa {
@@ -10,6 +11,7 @@ typedef struct plait_isa {
     int32_t lanes;            /* float32 elements in a vector */
     int32_t tile_rows;        /* the register tile of matmul and convolution */
     int32_t tile_vectors;
+    bool has_pairs; /* it can multiply pairs of bfloat16 into float32 sums */
 } plait_isa;
 
 /* The columns of a register tile, and so the width that operands are packed to. */

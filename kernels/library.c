@@ -29,6 +29,8 @@ static const struct {
 } drivers[PLAIT_DRIVER_COUNT] = {
     [PLAIT_DRIVER_PRODUCT] = {"plait_drive_product",
                               "#include \"product.c\"\n#include \"tile.c\"\n"},
+    [PLAIT_DRIVER_PAIRS] = {"plait_drive_product",
+                            "#define PAIRS 1\n#include \"product.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_DEPTHWISE] = {"plait_drive_depthwise", "#include \"depthwise.c\"\n"},
     [PLAIT_DRIVER_WINOGRAD] = {"plait_drive_winograd",
                                "#include \"winograd.c\"\n#include \"tile.c\"\n"},

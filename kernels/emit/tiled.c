@@ -43,24 +43,35 @@ static void need_scratch(plait_emitter *e, int64_t floats, plait_size zeros, pla
                        plait_size_affine(e->sizes, taps, PLAIT_TABLE_ROWS * sizeof(void *), 0));
 }
 
+/* A count of an operand's elements, as one of the driver's, which may be pairs. */
+static plait_size in_units(const plait_emitter *e, plait_size count) {
+    bool in_pairs = e->nest->anchor->args[0]->dtype == PLAIT_BF16;
+    return plait_size_div(e->sizes, count, plait_size_const(e->sizes, in_pairs ? 2 : 1));
+}
+
 static void describe_matmul(plait_emitter *e, plait_scope *scope) {
     plait_value node = e->nest->anchor;
     const plait_memory *a = operand_memory(e, 0), *b = operand_memory(e, 1);
     int32_t batch_dims = node->shape.dims - 2;
-    plait_size depth = node->args[0]->shape.at[batch_dims + 1];
+    plait_size depth = in_units(e, node->args[0]->shape.at[batch_dims + 1]);
     set(e, scope, "images", node->shape.at[batch_dims]);
-    set(e, scope, "image_stride", a->strides[batch_dims]);
+    set(e, scope, "image_stride", in_units(e, a->strides[batch_dims]));
     set(e, scope, "columns", node->shape.at[batch_dims + 1]);
     set(e, scope, "depth", depth);
     plait_scope_line(scope, "    .batch_dims = %d,", batch_dims);
     for (int32_t d = 0; d < batch_dims; d++)
-        set_batch(e, scope, d, node->shape.at[d], a->strides[d], b->strides[d]);
+        set_batch(e, scope, d, node->shape.at[d], in_units(e, a->strides[d]),
+                  in_units(e, b->strides[d]));
     if (node->attrs.panel) {
-        e->task.driver = PLAIT_DRIVER_PRODUCT;
+        e->task.driver =
+            node->args[0]->dtype == PLAIT_BF16 ? PLAIT_DRIVER_PAIRS : PLAIT_DRIVER_PRODUCT;
         int64_t floats = PLAIT_BLOCK_ROWS * node->attrs.panel;
         if (node->attrs.integer != PLAIT_PACKED) {
             plait_scope_line(scope, "    .packing = %" PRId64 ",", node->attrs.integer);
-            set(e, scope, "b_stride", b->strides[batch_dims]);
+            /* Two rows of bfloat16 are as many pairs as one has elements. */
+            plait_size stride = b->strides[batch_dims];
+            set(e, scope, "b_stride",
+                node->attrs.integer == PLAIT_BY_ROWS ? stride : in_units(e, stride));
             floats += cache_bytes(e) / 8 / (int64_t)sizeof(float);
         }
         need_scratch(e, floats, depth, plait_size_const(e->sizes, 1));

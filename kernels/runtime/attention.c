@@ -44,9 +44,9 @@ static void take_head(head *work, i64 batch, i64 number) {
 }
 
 /* How many keys there are up to the last that any of the queries may see. */
-INLINE i64 count_seen_keys(const queries *tile) {
+INLINE i64 count_seen_keys(const plait_attention *problem, const queries *tile) {
     i64 keys = tile->some_see;
-    for (; tile->mask[0] && keys >= LANES; keys -= LANES) {
+    for (; problem->mask.data && keys >= LANES; keys -= LANES) {
         vb8 seen = {0};
         EACH_ROW (tile)
             seen |= load_f32(tile->mask[row] + keys - LANES) != NO_SCORE;
@@ -190,7 +190,7 @@ static void add_values(const head *work, const queries *tile, i64 first, i64 cou
 }
 
 static void attend(const head *work, queries *tile) {
-    i64 keys = count_seen_keys(tile), key = 0;
+    i64 keys = count_seen_keys(work->problem, tile), key = 0;
     do {
         i64 count = min(PLAIT_KEY_BLOCK, keys - key);
         score_keys(work, tile, key, count);

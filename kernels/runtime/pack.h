@@ -2,6 +2,7 @@
 #ifndef PLAIT_RUNTIME_PACK_H
 #define PLAIT_RUNTIME_PACK_H
 
+#include "arithmetic.h"
 #include "tile.h"
 
 /* From [k][column]. */
@@ -9,6 +10,18 @@ static void pack_rows(float *to, const float *from, i64 stride, i64 depth, i64 c
     for (i64 k = 0; k < depth; k++, from += stride, to += PANEL)
         UNROLL for (i64 column = 0; column < PANEL; column += LANES) if (column < columns)
             store_f32(to + column, load_up_to(from + column, columns - column), LANES);
+}
+
+/* From [k][2][column] of bfloat16. */
+INLINE void pack_pairs(float *to, const bf16 *from, i64 stride, i64 depth, i64 columns) {
+    for (i64 k = 0; k < depth; k++, from += 2 * stride, to += PANEL) {
+        for (i64 column = 0; column < columns; column += LANES) {
+            i64 count = min(LANES, columns - column);
+            vu32 low = (vu32)widen_from_bf16(load_lanes_bf16(from + column, 0, count));
+            vu32 high = (vu32)widen_from_bf16(load_lanes_bf16(from + stride + column, 0, count));
+            store_f32(to + column, (vf32)(low >> 16 | high), LANES);
+        }
+    }
 }
 
 /* From [column][k]. The last column is repeated to fill its vector. */

@@ -23,6 +23,9 @@ static void take_slice(const block *work, tile_job *job, i64 k, const plait_tile
     if (work->product->packing == PLAIT_BY_COLUMNS) {
         pack_columns(work->packed, work->b + tile->column * stride + k, stride, job->count,
                      tile->columns);
+    } else if (PAIRS) {
+        pack_pairs(work->packed, (const bf16 *)(work->b + k * stride) + tile->column, stride,
+                   job->count, tile->columns);
     } else if (tile->columns % LANES != 0 || (work->rows > TILE_ROWS && stride > PANEL)) {
         pack_rows(work->packed, work->b + k * stride + tile->column, stride, job->count,
                   tile->columns);

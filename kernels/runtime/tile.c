@@ -1,5 +1,14 @@
 #include "tile.h"
 
+INLINE vf32 add_products(vf32 a, vf32 b, vf32 sums) {
+#if PAIRS
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+#else
+    return multiply_add(a, b, sums);
+#endif
+}
+
 INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
     vf32 sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
@@ -21,7 +30,7 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
             UNROLL for (int row = 0; row < rows; row++) {
                 vf32 element = splat_f32(a[row][k]);
                 UNROLL for (int v = 0; v < vectors; v++) sums[row][v] =
-                    multiply_add(element, columns[v], sums[row][v]);
+                    add_products(element, columns[v], sums[row][v]);
             }
         }
     }

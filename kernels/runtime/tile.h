@@ -4,6 +4,11 @@
 
 #include "memory.h"
 
+/* If set, each element of both operands is two bfloat16 that follow one another along k. */
+#ifndef PAIRS
+#define PAIRS 0
+#endif
+
 enum { PANEL = TILE_VECTORS * LANES };
 
 /* The first `count` lanes, or all. Some CPUs are slow at loading a part of a vector. */

@@ -1,4 +1,5 @@
 /* How matmuls are computed. */
+#include "graph/ir/primitive.h"
 #include "kernels/runtime/tiled.h"
 #include "kernels/select/selector.h"
 
@@ -77,31 +78,82 @@ static bool is_deep(const selector *s, const matmul *m) {
            plait_shape_estimate(s->graph->sizes, &m->result, s->symbols) <= LARGEST_RESULT;
 }
 
-static plait_value drive(const selector *s, const matmul *m) {
+/* The same view of the bfloat16 that x was widened from, or NULL. */
+static plait_value find_narrow(const selector *s, plait_value x) {
+    if (x->op == PLAIT_OP_CAST)
+        return x->args[0]->dtype == PLAIT_BF16 ? x->args[0] : NULL;
+    plait_value narrow =
+        plait_node_family(x) == PLAIT_FAMILY_VIEW ? find_narrow(s, x->args[0]) : NULL;
+    plait_node view = *x;
+    view.dtype = PLAIT_BF16;
+    view.args = &narrow;
+    return narrow ? plait_graph_add(s->graph, &view) : NULL;
+}
+
+/* Makes the operands bfloat16 of an even depth, if they were bfloat16 and the CPU gains by it. */
+static bool take_pairs(const selector *s, matmul *m) {
+    if (!s->has_pairs || m->a->dtype != PLAIT_F32 || m->result.dims + 2 > PLAIT_MAX_DIMS)
+        return false;
+    plait_value a = find_narrow(s, m->a), b = find_narrow(s, m->b);
+    if (!a || !b)
+        return false;
+    plait_value zero = plait_build_real(s->graph, PLAIT_BF16, 0);
+    plait_size none = select_const(s, 0);
+    plait_size odd = plait_size_mod(s->graph->sizes, m->depth, select_const(s, 2));
+    m->a = plait_build_pad(s->graph, a, m->batch_dims + 1, none, odd, zero);
+    m->b = plait_build_pad(s->graph, b, m->batch_dims, none, odd, zero);
+    return true;
+}
+
+/* [batch..., panel, pair, column of the panel, 2] */
+static plait_value pack_pairs(const selector *s, const matmul *m) {
+    int32_t dim = m->batch_dims;
+    plait_value b =
+        select_blocks(s, m->b, dim + 1, s->panel, plait_build_real(s->graph, PLAIT_BF16, 0));
+    b = select_split_dim(s, select_move_dim(s, b, dim + 1, dim), dim + 1,
+                         plait_size_ceil_div(s->graph->sizes, m->depth, 2), select_const(s, 2));
+    return plait_build_store(s->graph, transposed(s, b), false);
+}
+
+static plait_packing choose_packing(const selector *s, const matmul *m) {
     /* The driver packs b anew for each block of rows, in its cache. */
     enum { MOST_ROWS_UNPACKED = 4 * PLAIT_BLOCK_ROWS };
+    if (m->is_reused || select_estimate(s, m->rows) > MOST_ROWS_UNPACKED)
+        return PLAIT_PACKED;
+    return select_traits_of(s, m->b).run == m->batch_dims ? PLAIT_BY_COLUMNS : PLAIT_BY_ROWS;
+}
+
+/* Pairs need even strides, so they are stored without gaps. */
+static plait_value store_operand(const selector *s, plait_value x, bool in_pairs) {
+    return in_pairs ? select_store(s, x, false) : select_in_memory(s, x);
+}
+
+static plait_value drive(const selector *s, matmul m) {
     plait_graph *graph = s->graph;
-    plait_node node = {.op = PLAIT_OP_MATMUL, .dtype = m->a->dtype, .shape = m->result};
-    node.attrs.panel = node.dtype == PLAIT_F32 ? s->panel : 0;
-    plait_value b = m->b;
-    if (!node.attrs.panel) {
+    plait_node node = {.op = PLAIT_OP_MATMUL, .dtype = m.a->dtype, .shape = m.result};
+    bool in_pairs = take_pairs(s, &m);
+    if (!m.a || !m.b)
+        return NULL;
+    if (node.dtype == PLAIT_F32)
+        node.attrs = (plait_attrs){.panel = s->panel, .integer = choose_packing(s, &m)};
+    plait_value b = node.attrs.integer == PLAIT_BY_COLUMNS ? transposed(s, m.b) : m.b;
+    if (!node.attrs.panel)
         b = plait_build_store(graph, b, false);
-    } else if (m->is_reused || select_estimate(s, m->rows) > MOST_ROWS_UNPACKED) {
-        b = select_pack(s, select_before_store(s, b, m->batch_dims + 1), m->batch_dims);
-    } else {
-        bool by_columns = select_traits_of(s, b).run == m->batch_dims;
-        node.attrs.integer = by_columns ? PLAIT_BY_COLUMNS : PLAIT_BY_ROWS;
-        b = select_in_memory(s, by_columns ? transposed(s, b) : b);
-    }
+    else if (node.attrs.integer != PLAIT_PACKED)
+        b = store_operand(s, b, in_pairs);
+    else if (in_pairs)
+        b = pack_pairs(s, &m);
+    else
+        b = select_pack(s, select_before_store(s, b, m.batch_dims + 1), m.batch_dims);
     if (!b)
         return NULL;
     plait_shape repeated = b->shape;
-    for (int32_t d = 0; d < m->batch_dims; d++)
-        repeated.at[d] = m->result.at[d];
+    for (int32_t d = 0; d < m.batch_dims; d++)
+        repeated.at[d] = m.result.at[d];
     if (!plait_shape_equal(&repeated, &b->shape))
         b = plait_build_store(graph, plait_build_broadcast(graph, b, &repeated), true);
     node.arg_count = 2;
-    node.args = (plait_value[]){select_in_memory(s, m->a), b};
+    node.args = (plait_value[]){store_operand(s, m.a, in_pairs), b};
     return plait_graph_add(graph, &node);
 }
 
@@ -130,9 +182,8 @@ static plait_value sum_pieces(const selector *s, const matmul *m, plait_size sta
     plait_value b = cut(s, m->b, m->batch_dims, start, count, length);
     if (!a || !b)
         return NULL;
-    matmul pieces = describe(s, a, b);
-    plait_value sum =
-        plait_build_reduce(s->graph, PLAIT_FN_ADD, drive(s, &pieces), 1U << m->batch_dims);
+    plait_value sum = plait_build_reduce(s->graph, PLAIT_FN_ADD, drive(s, describe(s, a, b)),
+                                         1U << m->batch_dims);
     return plait_build_reshape(s->graph, sum, &m->result);
 }
 
@@ -175,5 +226,5 @@ plait_value select_matmul(const selector *s, plait_value a, plait_value b) {
         return multiply_by_vector(s, &m);
     if (is_tiny(s, &m))
         return multiply_term_by_term(s, &m);
-    return is_deep(s, &m) ? multiply_in_pieces(s, &m) : drive(s, &m);
+    return is_deep(s, &m) ? multiply_in_pieces(s, &m) : drive(s, m);
 }

@@ -39,6 +39,7 @@ plait_graph *plait_kernels_select(const plait_graph *graph, const plait_isa *isa
     selector s = {.symbols = symbols,
                   .lanes = isa->lanes,
                   .panel = plait_isa_panel(isa),
+                  .has_pairs = isa->has_pairs,
                   .known = &(known_traits){0}};
     s.graph = plait_graph_rewrite(graph, arena, select_node, &s);
     for (int32_t i = 0; i < s.graph->output_count && s.graph->error.status == PLAIT_OK; i++) {

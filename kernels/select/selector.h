@@ -20,6 +20,7 @@ typedef struct selector {
     plait_graph *graph;
     const int64_t *symbols;
     int64_t lanes, panel;
+    bool has_pairs;
     known_traits *known;
 } selector;
 

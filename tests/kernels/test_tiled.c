@@ -49,6 +49,24 @@ static void matmul_is_exact_however_its_operands_lie(void **state) {
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
+static plait_value widened(test_case *c, plait_role role, plait_shape shape) {
+    plait_value x = plait_build_cast(c->graph, test_source(c, role, PLAIT_F32, shape), PLAIT_BF16);
+    return plait_build_cast(c->graph, x, PLAIT_F32);
+}
+
+static void matmul_of_bfloat16_is_exact_at_odd_and_even_depths(void **state) {
+    static const int64_t sizes[][2] = {{1, 1}, {2, 65}, {33, 17}, {70, 64}, {0, 3}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value a = widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, 7, S0));
+    plait_value by_columns = transposed(&c, widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, S1, S0)));
+    test_output(&c, plait_build_matmul(c.graph, a, by_columns));
+    test_output(
+        &c, plait_build_matmul(c.graph, a, widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, S0, S1))));
+    test_output(&c, plait_build_matmul(c.graph, widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, S1, 131)),
+                                       widened(&c, PLAIT_ROLE_WEIGHT, SHAPE(&c, 131, 70))));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
 static void a_deep_matmul_is_exact_around_its_pieces(void **state) {
     static const int64_t sizes[][2] = {{1023, 3}, {1024, 17}, {2049, 2}, {0, 2}};
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
@@ -218,6 +236,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(matmul_is_exact_around_every_tile_size),
         TEST_WITH_FIXTURE(matmul_is_exact_however_its_operands_lie),
+        TEST_WITH_FIXTURE(matmul_of_bfloat16_is_exact_at_odd_and_even_depths),
         TEST_WITH_FIXTURE(a_deep_matmul_is_exact_around_its_pieces),
         TEST_WITH_FIXTURE(a_product_meets_operands_and_outputs_that_lie_across_it),
         TEST_WITH_FIXTURE(an_operand_that_joins_dimensions_is_copied_exactly),
