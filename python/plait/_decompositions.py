@@ -32,6 +32,16 @@ _FURTHER = [
     aten.unbind_copy,
     aten.view_copy,
 ]
+# Tracing keeps a composite op whole if it also has a CPU kernel.
+_COMPOSITE_WITH_KERNELS = [
+    aten._upsample_nearest_exact1d,
+    aten._upsample_nearest_exact2d,
+    aten._upsample_nearest_exact3d,
+    aten.native_channel_shuffle,
+    aten.upsample_nearest1d,
+    aten.upsample_nearest2d,
+    aten.upsample_nearest3d,
+]
 
 
 def is_lowered(op: object) -> bool:
@@ -57,9 +67,7 @@ def _convolution_backward(_: Any, x: Any, weight: torch.Tensor, bias: Any, *sett
     return _fix_geometry(weight, geometry, spreads=wanted[0] and not geometry[3])
 
 
-def for_export() -> Any:
-    """A new table each time, since it takes in the custom ops that exist when it is first read."""
-    table = torch.export.default_decompositions()
+def _fit(table: Any) -> Any:
     table.update(torch._decomp.get_decompositions(_FURTHER))
     table.update(_rerouting.decompositions)
     for op in list(filter(is_lowered, table)):
@@ -69,6 +77,14 @@ def for_export() -> Any:
     return table
 
 
+def for_export() -> Any:
+    """A new table each time, since it takes in the custom ops that exist when it is first read."""
+    return _fit(torch.export.default_decompositions())
+
+
 @functools.cache
 def for_compile() -> dict[Any, Callable[..., Any]]:
-    return dict(for_export().items())
+    """Leaves out the composite ops that tracing takes apart anyway: listing them takes 0.1 s."""
+    table = torch._decomp._core_aten_decompositions_post_autograd()
+    table.update({op.default: op.default.decompose for op in _COMPOSITE_WITH_KERNELS})
+    return dict(_fit(table))

@@ -1,5 +1,6 @@
 """What the nodes of an FX graph of ATen ops are."""
 
+import functools
 import operator
 import os
 import re
@@ -120,15 +121,16 @@ def is_view(node: Node) -> bool:
     return isinstance(target, OpOverload) and target.is_view
 
 
+@functools.cache
+def _defaults(op: OpOverload) -> dict[str, Any]:
+    return {formal.name: formal.default_value for formal in op._schema.arguments}
+
+
 def named_arguments(node: Node) -> dict[str, Any]:
     """Every argument of an ATen op under its name in the schema, defaults included."""
     assert isinstance(node.target, OpOverload)
-    return {
-        formal.name: node.args[index]
-        if index < len(node.args)
-        else node.kwargs.get(formal.name, formal.default_value)
-        for index, formal in enumerate(node.target._schema.arguments)
-    }
+    defaults = _defaults(node.target)
+    return {**defaults, **dict(zip(defaults, node.args, strict=False)), **node.kwargs}
 
 
 def op_name(node: Node) -> str:
@@ -142,7 +144,12 @@ def op_name(node: Node) -> str:
 
 def source_line(node: Node) -> str:
     """The innermost frame outside PyTorch, as "model.py:42"."""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return _innermost_line(node.meta.get("stack_trace") or "")
+
+
+@functools.lru_cache(maxsize=256)  # The layers of a model repeat their traces.
+def _innermost_line(trace: str) -> str:
+    frames = _FRAME.findall(trace)
     frames = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
     return f"{os.path.basename(frames[-1][0])}:{frames[-1][1]}" if frames else ""
 

@@ -14,6 +14,7 @@ SIZES, PYTORCH = "answered from sizes, with no kernel", "run by PyTorch"
 def core_operators():
     """The name of each operator that is tagged core, under the way in which it runs."""
     ways = defaultdict(list)
+    decomposed = set(_decompositions.for_export().keys())
     for qualified in sorted(torch._C._dispatch_get_all_op_names()):
         namespace, _, name = qualified.partition("::")
         packet, _, overload = name.partition(".")
@@ -27,7 +28,7 @@ def core_operators():
         elif _decompositions.is_lowered(op):
             ways[LOWERED].append(name)
         else:
-            ways[DECOMPOSED if op in _decompositions.for_compile() else PYTORCH].append(name)
+            ways[DECOMPOSED if op in decomposed else PYTORCH].append(name)
     return ways
 
 

@@ -4,9 +4,13 @@ import platform
 
 import pytest
 import torch
+import torch.nn.functional as F
 from support import assert_same, check, compiled, mlp
 
 import plait
+from plait import _decompositions
+
+aten = torch.ops.aten
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="there is one instruction set")
@@ -45,3 +49,29 @@ def test_the_steps_of_an_unrolled_loop_share_their_kernels(tmp_path):
     check(scan, torch.randn(40, 20, 20), torch.randn(20, 20), cache_dir=str(tmp_path))
     functions = sum(path.read_text().count("NAME(run)") for path in tmp_path.glob("*/*.c"))
     assert 0 < functions < 10
+
+
+def test_compile_takes_apart_every_op_that_export_does():
+    keys = torch._C.DispatchKey
+    own = (keys.CPU, keys.CompositeExplicitAutograd, keys.CompositeExplicitAutogradNonFunctional)
+    for op in set(_decompositions.for_export().keys()) - set(_decompositions.for_compile()):
+        has_kernel = any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), k) for k in own)
+        assert op._can_decompose()
+        assert op.namespace != "aten" or not has_kernel, op
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_composite_ops_are_taken_apart_in_every_mode(mode):
+    def composite(x):
+        return (
+            F.linear(x, x[0, 0]),
+            torch.einsum("abcd,abed->abce", x, x),
+            F.layer_norm(x, (6,)),
+            F.avg_pool1d(x[0], 2),
+            F.interpolate(x, scale_factor=2),
+            torch.native_channel_shuffle(x, 2),
+            aten.upsample_nearest2d(x, [7, 9]),
+        )
+
+    with mode():
+        check(composite, torch.randn(2, 4, 5, 6))
