@@ -43,9 +43,9 @@ class LargeGraph:
         self.weights.add(node)
         return node
 
-    def op(self, target: Any, *args: Any) -> Node:
-        node = self._graph.call_function(target, args)
-        node.meta["val"] = target(*map_arg(args, lambda operand: operand.meta["val"]))
+    def op(self, target: Any, *args: Any, **kwargs: Any) -> Node:
+        node = self._graph.call_function(target, args, kwargs)
+        node.meta["val"] = target(*map_arg(args, lambda operand: operand.meta["val"]), **kwargs)
         return node
 
 
@@ -62,10 +62,29 @@ def views(graph: LargeGraph, x: Node) -> list[Node]:
     return [x]
 
 
+def shuffles(graph: LargeGraph, x: Node) -> list[Node]:
+    """Views that do not cancel, with nothing between them that needs memory."""
+    x = graph.op(aten.slice.Tensor, x, 1, 0, 15)
+    for i in graph.rounds():
+        x = graph.op(aten.permute.default, x, [1, 0])
+        x = graph.op(aten.clone.default, x, memory_format=torch.contiguous_format)
+        x = graph.op(aten.view.default, x, [(10, 24), (16, 15), (6, 40)][i % 3])
+    return [x]
+
+
 def layers(graph: LargeGraph, x: Node) -> list[Node]:
     for _ in graph.rounds():
         weight = graph.op(aten.permute.default, graph.weight(SIDE, SIDE), [1, 0])
         x = graph.op(aten.tanh.default, graph.op(aten.addmm.default, graph.weight(SIDE), x, weight))
+    return [x]
+
+
+def powers(graph: LargeGraph, x: Node) -> list[Node]:
+    """A chain of arithmetic on a weight, of which every step is used."""
+    power = weight = graph.weight(SIDE)
+    for _ in graph.rounds():
+        power = graph.op(aten.mul.Tensor, power, weight)
+        x = graph.op(aten.add.Tensor, x, power)
     return [x]
 
 
@@ -107,7 +126,9 @@ def segments(graph: LargeGraph, x: Node) -> list[Node]:
 GRAPHS: dict[str, Callable[[LargeGraph, Node], list[Node]]] = {
     "chain": chain,
     "views": views,
+    "shuffles": shuffles,
     "layers": layers,
+    "powers": powers,
     "outputs": outputs,
     "wide": wide,
     "slices": slices,

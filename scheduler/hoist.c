@@ -2,7 +2,10 @@
 #include "graph/ir/rewrite.h"
 #include "scheduler/passes.h"
 
+#include <math.h>
 #include <stdlib.h>
+
+enum { SHORT_RECIPE = 32 };
 
 typedef enum dependence { ON_NOTHING, ON_WEIGHTS, ON_THE_CALL } dependence;
 
@@ -12,8 +15,10 @@ typedef struct hoisting {
     plait_arena *arena;
     plait_hoisted result;
     bool *hoisted;
-    int32_t *last_recipe; /* that a node was collected for, plus one */
+    int32_t *last_walk; /* in which a node was collected */
+    int32_t walk_count;
     plait_value *made;
+    plait_value *nodes; /* of the last walk, in no order */
 } hoisting;
 
 static dependence find_dependence(const plait_graph *graph, plait_value node,
@@ -47,12 +52,18 @@ static bool is_worth_keeping(const plait_graph *graph, plait_value node, bool we
     return x->op != PLAIT_OP_BROADCAST && !is_at_hand;
 }
 
-/* Marks the last nodes of the weights' arithmetic: those that the call's own work reads. */
-static void find_hoisted(hoisting *h, bool weights_at_hand) {
+/* Marks the last nodes of the weights' arithmetic: those that the call's own work reads. A node
+ * that comes from more than `longest` nodes, by every path, is left to the call. */
+static void find_hoisted(hoisting *h, bool weights_at_hand, double longest) {
     const plait_graph *graph = h->graph;
     dependence *known = PLAIT_NEW(h->arena, dependence, graph->node_count);
-    for (int32_t id = 0; id < graph->node_count; id++)
-        known[id] = find_dependence(graph, graph->nodes[id], known);
+    double *lengths = PLAIT_NEW(h->arena, double, graph->node_count);
+    for (int32_t id = 0; id < graph->node_count; id++) {
+        plait_value node = graph->nodes[id];
+        for (int32_t i = 0; i < node->arg_count; i++)
+            lengths[id] += 1 + lengths[node->args[i]->id];
+        known[id] = lengths[id] > longest ? ON_THE_CALL : find_dependence(graph, node, known);
+    }
     bool *needed = PLAIT_NEW(h->arena, bool, graph->node_count);
     for (int32_t i = 0; i < graph->output_count; i++)
         needed[graph->outputs[i].value->id] = true;
@@ -67,19 +78,34 @@ static void find_hoisted(hoisting *h, bool weights_at_hand) {
     }
 }
 
-/* A graph of `last` and all that it comes from. */
-static plait_graph *extract(hoisting *h, plait_value last) {
-    plait_value *nodes = NULL;
-    int32_t count = 0, mark = h->result.recipe_count + 1;
-    PLAIT_PUSH(h->arena, nodes, count, last);
+/* Lists `last` and all that it comes from in `nodes`, and returns how many those are. */
+static int32_t collect(hoisting *h, plait_value last) {
+    int32_t count = 1, walk = ++h->walk_count;
+    h->nodes[0] = last;
     for (int32_t at = 0; at < count; at++) {
-        for (int32_t i = 0; i < nodes[at]->arg_count; i++) {
-            plait_value operand = nodes[at]->args[i];
-            if (h->last_recipe[operand->id] != mark)
-                PLAIT_PUSH(h->arena, nodes, count, operand);
-            h->last_recipe[operand->id] = mark;
+        for (int32_t i = 0; i < h->nodes[at]->arg_count; i++) {
+            plait_value operand = h->nodes[at]->args[i];
+            if (h->last_walk[operand->id] != walk)
+                h->nodes[count++] = operand;
+            h->last_walk[operand->id] = walk;
         }
     }
+    return count;
+}
+
+/* Recipes share no work, so those for the steps of a long chain grow with its square. */
+static bool are_recipes_too_long(hoisting *h) {
+    enum { LEAST_NODES = 1 << 14, TIMES_THE_GRAPH = 4 };
+    int64_t left = LEAST_NODES + (int64_t)TIMES_THE_GRAPH * h->graph->node_count;
+    for (int32_t id = 0; id < h->graph->node_count && left >= 0; id++)
+        left -= h->hoisted[id] ? collect(h, h->graph->nodes[id]) : 0;
+    return left < 0;
+}
+
+/* A graph of `last` and all that it comes from. */
+static plait_graph *extract(hoisting *h, plait_value last) {
+    plait_value *nodes = h->nodes;
+    int32_t count = collect(h, last);
     qsort(nodes, (size_t)count, sizeof(plait_value), plait_value_compare);
 
     plait_graph *recipe = plait_graph_create(h->arena, h->graph->sizes, 0);
@@ -108,9 +134,12 @@ plait_hoisted plait_hoist(const plait_graph *graph, bool weights_at_hand, plait_
     hoisting h = {.graph = graph,
                   .arena = arena,
                   .hoisted = PLAIT_NEW(arena, bool, graph->node_count),
-                  .last_recipe = PLAIT_NEW(arena, int32_t, graph->node_count),
+                  .nodes = PLAIT_NEW(arena, plait_value, graph->node_count),
+                  .last_walk = PLAIT_NEW(arena, int32_t, graph->node_count),
                   .made = PLAIT_NEW(arena, plait_value, graph->node_count)};
-    find_hoisted(&h, weights_at_hand);
+    find_hoisted(&h, weights_at_hand, INFINITY);
+    if (are_recipes_too_long(&h))
+        find_hoisted(&h, weights_at_hand, SHORT_RECIPE);
     h.result.main = plait_graph_rewrite(graph, arena, replace, &h);
     return h.result;
 }

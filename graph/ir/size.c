@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MAX_TERMS = 96, MAX_FACTORS = 24 };
+enum { MAX_TERMS = 96, MAX_FACTORS = 24, MAX_OPERATIONS = 1 << 14 };
 
 /* A polynomial under construction. Its terms stay sorted, and their products are interned. */
 typedef struct sum {
@@ -138,6 +138,20 @@ static void add_multiple(sum *total, plait_size size, plait_term factor) {
     add_term(total, multiply_terms(total->sizes, &(plait_term){size->constant, 0, NULL}, &factor));
 }
 
+static void count_atom(struct plait_polynomial *made, const plait_atom *atom) {
+    if (atom->kind == PLAIT_ATOM_VARIABLE)
+        made->variables |= UINT64_C(1) << atom->index;
+    if (!atom->right)
+        return;
+    plait_size a = atom->left, b = atom->right;
+    made->variables |= a->variables | b->variables;
+    made->operations =
+        (int32_t)plait_min(made->operations + 1 + a->operations + b->operations, MAX_OPERATIONS);
+    if (a->variables | b->variables)
+        made->index_operations = (int32_t)plait_min(
+            made->index_operations + 1 + a->index_operations + b->index_operations, MAX_OPERATIONS);
+}
+
 static plait_size finish_sum(sum *total) {
     plait_sizes *sizes = total->sizes;
     int64_t key[1 + 2 * MAX_TERMS];
@@ -164,6 +178,13 @@ static plait_size finish_sum(sum *total) {
         plait_term_bound(&made->terms[i], &low, &high);
         made->low = bound_add(made->low, low, INT64_MIN);
         made->high = bound_add(made->high, high, INT64_MAX);
+        for (int32_t j = 0; j < made->terms[i].atom_count; j++)
+            count_atom(made, made->terms[i].atoms[j]);
+    }
+    /* This bounds the time and the depth of every walk. It fails each time, so is not kept. */
+    if (made->operations == MAX_OPERATIONS) {
+        sizes->failed = true;
+        return plait_size_const(sizes, 1);
     }
     return *slot = made;
 }

@@ -41,6 +41,9 @@ struct plait_polynomial {
     const plait_term *terms;
     int64_t constant;
     int64_t low, high; /* bounds on the value; INT64_MIN and INT64_MAX stand for none */
+    uint64_t variables;
+    /* The quotients, minima and maxima in it when it is written out; and those with a variable. */
+    int32_t operations, index_operations;
 };
 
 plait_sizes *plait_sizes_create(plait_arena *arena);
@@ -99,7 +102,9 @@ PLAIT_MUST_CHECK bool plait_size_evaluate(plait_size size, const int64_t *symbol
 double plait_size_estimate(plait_size size, const int64_t *symbols);
 
 /* A bit for each variable in `size`, by its index, which is below 64. */
-uint64_t plait_size_variables(plait_size size);
+static inline uint64_t plait_size_variables(plait_size size) {
+    return size->variables;
+}
 
 /* A C expression, with symbols as s0, s1, ... and variables as x0, x1, ... */
 const char *plait_size_string(plait_arena *arena, plait_size size);

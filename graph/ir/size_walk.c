@@ -8,7 +8,13 @@ static bool is_leaf(const plait_atom *atom) {
     return atom->kind == PLAIT_ATOM_SYMBOL || atom->kind == PLAIT_ATOM_VARIABLE;
 }
 
+static bool may_use(plait_size size, plait_size leaf) {
+    return (size->variables & leaf->variables) == leaf->variables;
+}
+
 bool plait_size_uses(plait_size size, plait_size leaf) {
+    if (!may_use(size, leaf))
+        return false;
     const plait_atom *wanted = plait_size_as_atom(leaf);
     for (int32_t i = 0; i < size->term_count; i++) {
         for (int32_t j = 0; j < size->terms[i].atom_count; j++) {
@@ -39,6 +45,11 @@ static plait_size substitute_atom(plait_sizes *sizes, const plait_atom *atom,
 
 plait_size plait_size_substitute(plait_sizes *sizes, plait_size size, const plait_size *leaves,
                                  const plait_size *values, int32_t count) {
+    bool may_change = false;
+    for (int32_t i = 0; i < count; i++)
+        may_change |= may_use(size, leaves[i]);
+    if (!may_change)
+        return size;
     plait_size total = plait_size_const(sizes, size->constant);
     for (int32_t i = 0; i < size->term_count; i++) {
         const plait_term *term = &size->terms[i];
@@ -84,20 +95,6 @@ bool plait_size_evaluate(plait_size size, const int64_t *symbols, int64_t *value
 double plait_size_estimate(plait_size size, const int64_t *symbols) {
     int64_t value;
     return plait_size_evaluate(size, symbols, &value) ? (double)value : 0;
-}
-
-uint64_t plait_size_variables(plait_size size) {
-    uint64_t found = 0;
-    for (int32_t i = 0; i < size->term_count; i++) {
-        for (int32_t j = 0; j < size->terms[i].atom_count; j++) {
-            const plait_atom *atom = size->terms[i].atoms[j];
-            if (atom->kind == PLAIT_ATOM_VARIABLE)
-                found |= UINT64_C(1) << atom->index;
-            else if (!is_leaf(atom))
-                found |= plait_size_variables(atom->left) | plait_size_variables(atom->right);
-        }
-    }
-    return found;
 }
 
 const char *plait_atom_string(plait_arena *arena, const plait_atom *atom,

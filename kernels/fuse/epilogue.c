@@ -3,7 +3,8 @@
  * which alone is stored. */
 #include "kernels/fuse/nest.h"
 
-enum { LONGEST_EPILOGUE = 64 };
+/* Each reshape can double the length of an index. */
+enum { LONGEST_EPILOGUE = 64, MOST_RESHAPES = 6 };
 
 typedef struct region {
     plait_value nodes[LONGEST_EPILOGUE];
@@ -37,11 +38,13 @@ static plait_value grow(const plait_fusion *fusion, region *inside, int32_t *ope
 
 static void find_epilogue(plait_fusion *fusion, plait_value anchor) {
     region inside = {.nodes = {anchor}, .count = 1};
-    int32_t open = fusion->users[anchor->id].count, kept = 1;
+    int32_t open = fusion->users[anchor->id].count, kept = 1, reshapes = 0;
     bool must_end = fusion->users[anchor->id].is_output;
     while (!must_end && inside.count < LONGEST_EPILOGUE) {
         plait_value node = grow(fusion, &inside, &open);
         if (!node || fusion->anchors[node->id] || node->loop != anchor->loop)
+            break;
+        if (node->op == PLAIT_OP_RESHAPE && ++reshapes > MOST_RESHAPES)
             break;
         const plait_users *users = &fusion->users[node->id];
         bool closes = open == users->count;

@@ -7,6 +7,16 @@ static bool is_empty(plait_value node) {
     return false;
 }
 
+/* Each reshape of a permuted value can double the length of an index, as can each roll. */
+static bool is_tangled(const plait_fusion *fusion, plait_value node, const plait_index *index) {
+    enum { MOST_OPERATIONS = 48 };
+    int32_t operations = 0;
+    for (int32_t d = 0; d < node->shape.dims; d++)
+        operations += index->at[d]->index_operations;
+    return operations > MOST_OPERATIONS &&
+           (!fusion->anchors[node->id] || fusion->ends_epilogue[node->id]);
+}
+
 plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, plait_value node,
                          const plait_index *index) {
     plait_fusion *fusion = expansion->fusion;
@@ -15,16 +25,18 @@ plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, 
         plait_index index;
     } key = {context->nest, context->guard, NULL, *index};
     for (; !is_empty(node) && plait_node_family(node) == PLAIT_FAMILY_VIEW &&
-           !fusion->memories[node->id].placed;
+           !fusion->memories[node->id].placed &&
+           !(node->op == PLAIT_OP_RESHAPE && is_tangled(fusion, node, &key.index));
          node = node->args[0])
         key.index = plait_view_source(fusion->sizes, node, &key.index);
+    bool gathered = context->gathered || is_tangled(fusion, node, &key.index);
     for (int32_t d = 0; d < PLAIT_MAX_DIMS; d++)
         if (d >= node->shape.dims || plait_size_is(node->shape.at[d], 1))
             key.index.at[d] = plait_size_const(fusion->sizes, 0);
     key.node = node;
     void **slot = plait_table_slot(&expansion->known, &key, sizeof key);
     if (*slot) {
-        ((plait_expr *)*slot)->gathered |= context->gathered;
+        ((plait_expr *)*slot)->gathered |= gathered;
         return *slot;
     }
 
@@ -33,7 +45,7 @@ plait_expr *plait_demand(plait_expansion *expansion, const plait_expr *context, 
                                                                 .node = node,
                                                                 .index = key.index,
                                                                 .guard = context->guard,
-                                                                .gathered = context->gathered});
+                                                                .gathered = gathered});
     if (is_empty(node)) {
         expr->kind = PLAIT_EXPR_ZERO;
     } else if (node->op == PLAIT_OP_CONSTANT) {

@@ -54,7 +54,7 @@ typedef struct plait_expr {
     /* A chain of INSIDE expressions. Where one is false the index means nothing, and nothing is
      * read. */
     struct plait_expr *guard;
-    bool gathered; /* the index depends on data, so `node` must be in memory */
+    bool gathered; /* the index depends on data, or is very long, so `node` must be in memory */
 
     plait_function function;
     struct plait_expr *args[3];

@@ -75,3 +75,38 @@ def test_composite_ops_are_taken_apart_in_every_mode(mode):
 
     with mode():
         check(composite, torch.randn(2, 4, 5, 6))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_index_of_many_shuffles_and_rolls_stays_short(dynamic):
+    def shuffle(x, y):
+        x, rolled = x @ y, x
+        for i in range(40):
+            x = x.transpose(1, 2).reshape(len(x), (10, 16, 6)[i % 3], -1) + 1
+            rolled = rolled.roll(i + 1, 1).flip(1)
+        return x, rolled
+
+    x, y = torch.randint(4, (3, 16, 7)).float(), torch.randint(4, (7, 15)).float()
+    if dynamic:
+        torch._dynamo.mark_dynamic(x, 0)
+    check(shuffle, x, y)
+
+
+def test_every_step_of_a_long_chain_on_a_weight_follows_it():
+    class Decay(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rate = torch.nn.Parameter(torch.rand(8) / 8 + 0.85)
+
+        def forward(self, x):
+            power = self.rate
+            for _ in range(220):
+                power = power * self.rate
+                x = x + power
+            return x
+
+    model, x = Decay(), torch.randn(3, 8)
+    fast = compiled(model)
+    assert_same(fast(x), model(x))
+    model.rate.mul_(0.5)
+    assert_same(fast(x), model(x))
