@@ -16,6 +16,7 @@ import coverage_page
 import database
 import numpy
 import torch
+from support import assert_same
 from torch.testing._internal import common_methods_invocations
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves
@@ -25,6 +26,28 @@ from plait import _native
 DTYPES = [getattr(torch, name) for name in _native.DTYPES]
 ENTRIES = {entry.full_name: entry for entry in op_db}
 SAMPLES_IN_A_GRAPH = 48
+
+# The entries that reach a core operator under another name than its own.
+OTHER_CORE_ENTRIES = [
+    "__getitem__",
+    "cdist",
+    "empty",
+    "fill",
+    "log_softmax",
+    "max.reduction_with_dim",
+    "max_pool2d_with_indices_backward",
+    "min.reduction_with_dim",
+    "native_batch_norm",
+    "nn.functional.conv*",
+    "nn.functional.interpolate.bilinear",
+    "nn.functional.interpolate.nearest",
+    "nn.functional.pad.re*",
+    "nn.functional.embedding_bag",
+    "nn.functional.max_pool?d",
+    "nn.functional.dropout",
+    "softmax",
+    "to",
+]
 
 
 @dataclass
@@ -62,9 +85,19 @@ class Case:
 
     def compare(self, result, after):
         database.assert_same_layouts((result, after), (self.expected, self.after))
-        if self.has_values:
+        if self.entry.name == "topk":
+            self._compare_up_to_ties(*result)
+        elif self.has_values:
             actual, expected = (result, after), (self.expected, self.after)
             database.assert_same_values(self.entry, actual, expected, self._reference)
+
+    def _compare_up_to_ties(self, values, indices):
+        """PyTorch leaves open which of equal elements an index names."""
+        x, others, _ = self.arguments
+        dim = others[1] if len(others) > 1 else -1
+        assert_same((values, x.gather(dim, indices)), (self.expected[0],) * 2, rtol=0, atol=0)
+        in_order = torch.atleast_1d(indices).sort(dim).values
+        assert (in_order.diff(dim=dim) > 0).all(), "an index is given twice"
 
     def _reference(self):
         arguments = database.in_float64(self.arguments)
@@ -174,9 +207,27 @@ def takes(name, dtype):
     return dtype in ENTRIES[name].supported_dtypes("cpu")
 
 
+def matching(patterns):
+    return [name for name in ENTRIES if any(fnmatch.fnmatchcase(name, p) for p in patterns)]
+
+
+def core_entries():
+    """Those that exercise the core operators which Plait runs."""
+    ways = coverage_page.core_operators()
+    names = ways[coverage_page.LOWERED] + ways[coverage_page.DECOMPOSED]
+    packets = {name.partition(".")[0].strip("_").removesuffix("_forward") for name in names}
+    namesakes = [
+        name
+        for name, entry in ENTRIES.items()
+        if entry.name.removeprefix("nn.functional.").strip("_") in packets
+    ]
+    return matching(namesakes + OTHER_CORE_ENTRIES)
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="entries, such as 'masked.*'")
+    parser.add_argument("--core", action="store_true", help="the entries of core operators")
     parser.add_argument("--dtypes", nargs="+", default=["float32"], choices=_native.DTYPES)
     parser.add_argument("--samples", type=int, help="run at most so many of each entry")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -186,7 +237,7 @@ def parse_arguments():
 
 def main():
     options = parse_arguments()
-    names = [n for n in ENTRIES if any(fnmatch.fnmatchcase(n, p) for p in options.names)]
+    names = core_entries() if options.core else matching(options.names)
     dtypes = [getattr(torch, name) for name in options.dtypes]
     runs = [(name, dtype) for dtype in dtypes for name in names if takes(name, dtype)]
     outcomes = {}
