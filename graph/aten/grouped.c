@@ -12,11 +12,6 @@ typedef struct blocks {
     plait_value places; /* [rows]: the place of each, in row-major order */
 } blocks;
 
-static plait_value pick(aten_lowering *l, plait_value x, plait_value index) {
-    aten_places places = aten_places_of_slices(l, x, 0, index, 0);
-    return aten_places_read(l, &places, x);
-}
-
 /* For 0 to count - 1, the number of the run that each is in. */
 static plait_value find_runs(aten_lowering *l, plait_value ends, plait_size count) {
     return aten_bisect(l, ends, plait_build_iota(l->graph, count), true);
@@ -41,24 +36,21 @@ static blocks cut_into_blocks(aten_lowering *l, plait_size row_count) {
     plait_size count =
         plait_size_min(l->sizes, row_count, plait_size_affine(l->sizes, groups, 2, -1));
     plait_value step = aten_size(l, ends, height);
-    plait_value room =
-        aten_binary(l, PLAIT_FN_ADD, aten_binary(l, PLAIT_FN_SUB, ends, starts), step);
-    plait_value needed =
-        aten_binary(l, PLAIT_FN_DIV, aten_with_number(l, PLAIT_FN_SUB, room, 1), step);
+    plait_value room = aten_add(l, aten_sub(l, ends, starts), step);
+    plait_value needed = aten_div(l, aten_with_number(l, PLAIT_FN_SUB, room, 1), step);
     plait_value block_ends = plait_build_scan(l->graph, PLAIT_FN_ADD, needed, 0);
-    plait_value shifts =
-        aten_binary(l, PLAIT_FN_MUL, aten_binary(l, PLAIT_FN_SUB, block_ends, needed), step);
-    shifts = aten_binary(l, PLAIT_FN_SUB, shifts, starts);
+    plait_value shifts = aten_mul(l, aten_sub(l, block_ends, needed), step);
+    shifts = aten_sub(l, shifts, starts);
 
     blocks made = {.groups = find_runs(l, block_ends, count)};
     plait_value column = aten_place(l, made.groups, 0, 2);
     plait_value places = plait_build_iota(l->graph, plait_size_mul(l->sizes, count, height));
     places = plait_build_reshape(l->graph, places, &(plait_shape){2, {count, height}});
-    plait_value rows = aten_binary(l, PLAIT_FN_SUB, places, pick(l, shifts, column));
-    made.rows = aten_where(l, aten_binary(l, PLAIT_FN_LT, rows, pick(l, ends, column)), rows, none);
+    plait_value rows = aten_sub(l, places, aten_pick(l, shifts, 0, column));
+    made.rows =
+        aten_where(l, aten_binary(l, PLAIT_FN_LT, rows, aten_pick(l, ends, 0, column)), rows, none);
     plait_value owners = find_runs(l, ends, row_count);
-    places = aten_binary(l, PLAIT_FN_ADD, plait_build_iota(l->graph, row_count),
-                         pick(l, shifts, owners));
+    places = aten_add(l, plait_build_iota(l->graph, row_count), aten_pick(l, shifts, 0, owners));
     made.places = aten_where(l, aten_binary(l, PLAIT_FN_LT, owners, aten_size(l, owners, groups)),
                              places, none);
     return made;
@@ -74,11 +66,11 @@ static plait_value rows_by_matrices(aten_lowering *l, plait_value x, plait_value
     if (aten_shape(l, x).dims != 2 || aten_shape(l, matrices).dims != 3)
         return aten_refuse(l, "the operands are not rows and a batch of matrices");
     blocks b = cut_into_blocks(l, aten_shape(l, x).at[0]);
-    plait_value y = plait_build_matmul(l->graph, aten_widen(l, pick(l, x, b.rows)),
-                                       aten_widen(l, pick(l, matrices, b.groups)));
+    plait_value y = plait_build_matmul(l->graph, aten_widen(l, aten_pick(l, x, 0, b.rows)),
+                                       aten_widen(l, aten_pick(l, matrices, 0, b.groups)));
     plait_shape shape = aten_shape(l, y);
     shape = (plait_shape){2, {plait_size_mul(l->sizes, shape.at[0], shape.at[1]), shape.at[2]}};
-    return pick(l, plait_build_reshape(l->graph, y, &shape), b.places);
+    return aten_pick(l, plait_build_reshape(l->graph, y, &shape), 0, b.places);
 }
 
 /* [rows, K] with [rows, N], summed over the rows of each group. */
@@ -87,8 +79,8 @@ static plait_value sums_of_rows(aten_lowering *l, plait_value x, plait_value y) 
         return aten_refuse(l, "the operands are not rows");
     blocks b = cut_into_blocks(l, aten_shape(l, x).at[0]);
     plait_value parts =
-        plait_build_matmul(l->graph, transposed(l, aten_widen(l, pick(l, x, b.rows))),
-                           aten_widen(l, pick(l, y, b.rows)));
+        plait_build_matmul(l->graph, transposed(l, aten_widen(l, aten_pick(l, x, 0, b.rows))),
+                           aten_widen(l, aten_pick(l, y, 0, b.rows)));
     plait_shape shape = aten_shape(l, parts);
     shape.at[0] = aten_shape(l, aten_tensor(l, "offs")).at[0];
     plait_value zeros = plait_build_broadcast(l->graph, aten_number(l, parts, 0), &shape);

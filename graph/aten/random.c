@@ -34,8 +34,8 @@ static int32_t digits(plait_dtype dtype) {
     return dtype == PLAIT_F64 ? 53 : dtype == PLAIT_F32 ? 24 : dtype == PLAIT_F16 ? 11 : 8;
 }
 
-/* Uniform in [0, 1), in the type that `dtype` is computed in. Two float32 draws share their bits.
- */
+/* Uniform in [0, 1), in the type that `dtype` is computed in. In float32, the two draws are the
+ * halves of one set of bits. */
 static plait_value unit(aten_lowering *l, const plait_shape *shape, plait_dtype dtype,
                         int32_t draw) {
     if (!plait_dtype_is_float(dtype))
@@ -82,7 +82,7 @@ static plait_value uniform_between(aten_lowering *l, double from, double to) {
     plait_value x = unit(l, &l->shape, l->dtype, 0);
     if (from == 0 && to == 1 && aten_dtype(x) == l->dtype)
         return x;
-    x = aten_widen(l, aten_cast(l, affine(l, x, to - from, from), l->dtype));
+    x = aten_rounded(l, affine(l, x, to - from, from), l->dtype);
     /* Rounding can reach the end, which is not part of the range. */
     plait_value end = aten_widen(l, plait_build_real(l->graph, l->dtype, to));
     return aten_where(l, aten_binary(l, PLAIT_FN_LT, x, end), x, aten_number(l, x, from));
@@ -99,8 +99,7 @@ static plait_value standard_normal(aten_lowering *l) {
     plait_value square =
         aten_with_number(l, PLAIT_FN_MUL, unit_exponential(l, &l->shape, l->dtype), 2);
     plait_value angle = aten_with_number(l, PLAIT_FN_MUL, unit(l, &l->shape, l->dtype, 1), 2 * pi);
-    return aten_binary(l, PLAIT_FN_MUL, aten_unary(l, PLAIT_FN_SQRT, square),
-                       aten_unary(l, PLAIT_FN_COS, angle));
+    return aten_mul(l, aten_unary(l, PLAIT_FN_SQRT, square), aten_unary(l, PLAIT_FN_COS, angle));
 }
 
 static plait_value normal(aten_lowering *l) {
@@ -109,8 +108,8 @@ static plait_value normal(aten_lowering *l) {
         check(l, at_least(l, deviation, 0), "normal expects all elements of std >= 0.0");
     else if (!(aten_real(l, "std") >= 0))
         return aten_refuse(l, "std is negative");
-    plait_value x = aten_binary(l, PLAIT_FN_MUL, standard_normal(l), deviation);
-    return aten_binary(l, PLAIT_FN_ADD, x, aten_operand(l, "mean", l->dtype));
+    plait_value x = aten_mul(l, standard_normal(l), deviation);
+    return aten_add(l, x, aten_operand(l, "mean", l->dtype));
 }
 
 static plait_value log_normal(aten_lowering *l) {
@@ -130,8 +129,8 @@ static plait_value cauchy(aten_lowering *l) {
     if (!(aten_real(l, "sigma") > 0))
         return aten_refuse(l, "sigma is not positive");
     plait_value angle = aten_with_number(l, PLAIT_FN_MUL, open_unit(l, &l->shape, l->dtype), pi);
-    plait_value x = aten_binary(l, PLAIT_FN_DIV, aten_unary(l, PLAIT_FN_COS, angle),
-                                aten_unary(l, PLAIT_FN_SIN, angle));
+    plait_value x =
+        aten_div(l, aten_unary(l, PLAIT_FN_COS, angle), aten_unary(l, PLAIT_FN_SIN, angle));
     return affine(l, x, aten_real(l, "sigma"), aten_real(l, "median"));
 }
 
@@ -144,7 +143,7 @@ static plait_value rrelu(aten_lowering *l) {
         training ? uniform_between(l, lower, upper) : aten_number(l, x, (lower + upper) / 2);
     slope = aten_where(l, aten_with_number(l, PLAIT_FN_LE, x, 0), slope, aten_number(l, x, 1));
     l->results[1] = training ? slope : aten_tensor(l, "noise");
-    return aten_binary(l, PLAIT_FN_MUL, x, slope);
+    return aten_mul(l, x, slope);
 }
 
 /* ---- Trials ---- */
@@ -179,8 +178,7 @@ static plait_value dropout(aten_lowering *l) {
     double kept = 1 - aten_real(l, "p");
     l->results[1] = trial(l, kept);
     plait_value scale = aten_number(l, x, kept == 0 ? 0 : 1 / kept);
-    return aten_binary(l, PLAIT_FN_MUL, x,
-                       aten_where(l, l->results[1], scale, aten_number(l, x, 0)));
+    return aten_mul(l, x, aten_where(l, l->results[1], scale, aten_number(l, x, 0)));
 }
 
 static plait_value geometric(aten_lowering *l) {
@@ -219,21 +217,19 @@ static plait_value integers(aten_lowering *l, plait_size first, plait_size last)
     if (first->high > last->low)
         plait_build_check(l->graph, aten_binary(l, PLAIT_FN_LE, low, high), low,
                           "the range of random integers is empty");
-    plait_value count =
-        aten_with_number(l, PLAIT_FN_ADD, aten_binary(l, PLAIT_FN_SUB, high, low), 1);
+    plait_value count = aten_with_number(l, PLAIT_FN_ADD, aten_sub(l, high, low), 1);
     plait_value x = random_bits(l, &l->shape, 0);
     uint64_t widest = (uint64_t)last->high - (uint64_t)first->low;
     if (widest >= INT64_MAX && plait_size_is_const(first) && plait_size_is_const(last)) {
         /* The range has half of all values or more, so one step brings any other into it. */
         plait_value inside = aten_binary(l, PLAIT_FN_AND, aten_binary(l, PLAIT_FN_LE, low, x),
                                          aten_binary(l, PLAIT_FN_LE, x, high));
-        return aten_cast(l, aten_where(l, inside, x, aten_binary(l, PLAIT_FN_SUB, x, count)),
-                         l->dtype);
+        return aten_cast(l, aten_where(l, inside, x, aten_sub(l, x, count)), l->dtype);
     }
     /* A product spares the division, where it leaves a bias below 2^-20. */
-    x = widest < 1 << 21 ? field(l, aten_binary(l, PLAIT_FN_MUL, field(l, x, 0, 42), count), 42, 21)
+    x = widest < 1 << 21 ? field(l, aten_mul(l, field(l, x, 0, 42), count), 42, 21)
                          : aten_binary(l, PLAIT_FN_REM, field(l, x, 0, 63), count);
-    return aten_cast(l, aten_binary(l, PLAIT_FN_ADD, x, low), l->dtype);
+    return aten_cast(l, aten_add(l, x, low), l->dtype);
 }
 
 static plait_value integers_between(aten_lowering *l, const char *start, const char *end) {
@@ -268,8 +264,7 @@ static plait_value draw_with_replacement(aten_lowering *l, plait_value weights, 
     plait_value sums =
         plait_build_scan(l->graph, PLAIT_FN_ADD, aten_cast(l, weights, PLAIT_F64), last);
     plait_value total = aten_reduce(l, PLAIT_FN_MAX, sums, 1U << last);
-    return aten_bisect(
-        l, sums, aten_binary(l, PLAIT_FN_MUL, open_unit(l, &l->shape, PLAIT_F64), total), false);
+    return aten_bisect(l, sums, aten_mul(l, open_unit(l, &l->shape, PLAIT_F64), total), false);
 }
 
 static plait_value multinomial(aten_lowering *l) {
@@ -287,12 +282,12 @@ static plait_value multinomial(aten_lowering *l) {
     plait_value largest = aten_reduce(l, PLAIT_FN_MAX, weights, 1U << last);
     check(l, aten_binary(l, PLAIT_FN_LT, aten_number(l, largest, 0), largest),
           "invalid multinomial distribution (sum of probabilities <= 0)");
-    weights = aten_binary(l, PLAIT_FN_DIV, weights, largest);
+    weights = aten_div(l, weights, largest);
     if (aten_flag(l, "replacement") && !plait_size_is(count, 1))
         return draw_with_replacement(l, weights, last);
     /* Each category waits for a time at the rate of its weight, and the first ones are drawn. */
     plait_value waits = unit_exponential(l, &shape, aten_dtype(weights));
-    return plait_build_sort(l->graph, aten_binary(l, PLAIT_FN_DIV, weights, waits), count, true);
+    return plait_build_sort(l->graph, aten_div(l, weights, waits), count, true);
 }
 
 const aten_op aten_random_ops[] = {

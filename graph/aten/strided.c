@@ -3,7 +3,7 @@
  * A value has no layout, so these come with one. `self` is the tensor that fills the storage, and
  * `order` lists its dimensions from the outermost in memory. `stride` and `storage_offset` count
  * from its first element. */
-#include "graph/aten/places.h"
+#include "graph/aten/lowering.h"
 
 typedef struct storage {
     plait_value elements;
@@ -42,8 +42,8 @@ static plait_value places(aten_lowering *l, const plait_shape *shape, plait_size
     for (int32_t d = 0; d < shape->dims; d++) {
         plait_size stride = aten_as_size(l, &strides->items[d]);
         plait_value steps = aten_place(l, plait_build_iota(l->graph, shape->at[d]), d, shape->dims);
-        steps = aten_binary(l, PLAIT_FN_MUL, steps, plait_build_size(l->graph, stride));
-        place = aten_binary(l, PLAIT_FN_ADD, place, steps);
+        steps = aten_mul(l, steps, plait_build_size(l->graph, stride));
+        place = aten_add(l, place, steps);
         plait_size span =
             plait_size_mul(l->sizes, stride, plait_size_affine(l->sizes, shape->at[d], 1, -1));
         last = plait_size_add(l->sizes, last, span);
