@@ -207,7 +207,7 @@ def branch(x: torch.Tensor) -> torch.Tensor:
     return x * 0.5 if x.abs().max() > 4 else x + 1
 
 
-def missing_op(x: torch.Tensor) -> torch.Tensor:
+def missing_op(x: torch.Tensor) -> Any:
     return torch.fft.fft(x, norm="ortho").real
 
 

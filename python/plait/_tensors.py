@@ -13,7 +13,9 @@ Sizes = tuple[int, ...]
 
 DTYPES: list[torch.dtype] = [getattr(torch, name) for name in _native.DTYPES]
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
-# Such a result is often fresh from the system, whose faults on small pages outlast the kernel.
+# Inductor's own allocation, which takes a quarter of the time of `torch.empty_strided`.
+_allocate: Any = guards._empty_strided_cpu  # type: ignore[attr-defined]
+# A result this large is often fresh from the system, and faults on small pages outlast its kernel.
 _HUGE_RESULT_BYTES = 8 << 20
 
 # data_ptr() counts as a write, and would clear the mark on a watched weight.
@@ -59,12 +61,11 @@ def with_strides(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
 
 
 def _allocate_huge(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Tensor:
-    tensor = guards._empty_strided_cpu(shape, strides, dtype)
+    tensor: torch.Tensor = _allocate(shape, strides, dtype)
     _native.prefer_huge_pages(address(tensor), tensor.nbytes)
     return tensor
 
 
 def plan_output(code: int, shape: Sizes, strides: Sizes) -> tuple[Any, tuple[Any, ...]]:
-    """Allocates as Inductor does, in a quarter of the time of `torch.empty_strided`."""
     is_huge = math.prod(shape) * DTYPES[code].itemsize >= _HUGE_RESULT_BYTES
-    return _allocate_huge if is_huge else guards._empty_strided_cpu, (shape, strides, DTYPES[code])
+    return _allocate_huge if is_huge else _allocate, (shape, strides, DTYPES[code])

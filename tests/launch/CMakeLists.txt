@@ -4,6 +4,7 @@ target_compile_definitions(plait_test_network PUBLIC PLAIT_COMMAND="$<TARGET_FIL
 add_dependencies(plait_test_network plait)
 
 plait_add_tests(LIBRARIES plait_test_network)
+target_link_options(launch_test_mapping PRIVATE LINKER:--wrap=fstat,--wrap=madvise)
 
 # These start mpirun themselves.
 plait_add_test_program(calls LIBRARIES plait_test_network)
