@@ -1,4 +1,4 @@
-"""Times memory-bound graphs beside eager, Inductor, and a plain copy that moves as many bytes."""
+"""Times memory-bound graphs beside eager, Inductor, and a plain copy of their largest tensor."""
 
 import argparse
 import statistics
@@ -33,12 +33,15 @@ CASES = {
 
 
 def time_copy(graph: Case, options: argparse.Namespace) -> float:
+    """How long the graph would take at the bandwidth of the copy."""
     inputs = [make(1) for make in graph.makers]
     with torch.no_grad():
         moved = [x for x in tree_leaves((inputs, graph.function(*inputs))) if isinstance(x, Tensor)]
-    source = torch.randn(sum(x.numel() for x in moved) // 2)
+    counts = [x.numel() for x in moved]
+    source = torch.randn(max(counts))
     copy = partial(torch.empty_like(source).copy_, source)
-    return statistics.median(take_turn(copy, options.seconds) for _ in range(options.rounds))
+    seconds = statistics.median(take_turn(copy, options.seconds) for _ in range(options.rounds))
+    return seconds * sum(counts) / (2 * max(counts))
 
 
 def main() -> None:

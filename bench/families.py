@@ -35,6 +35,10 @@ def drawn(function: Callable[..., Any], *makers: Maker) -> Case:
     return Case(function, makers, is_random=True)
 
 
+def by_name(library: Any, names: str, maker: Maker) -> dict[str, Case]:
+    return {name: case(getattr(library, name), maker) for name in names.split()}
+
+
 def normal(*shape: int) -> Maker:
     """A negative length grows with the size."""
     return lambda size: torch.randn([-n * size if n < 0 else n for n in shape])
@@ -114,16 +118,13 @@ FAMILIES: dict[str, dict[str, Case]] = {
         "cast": case(lambda x: x.float(), typed(torch.uint8)),
     },
     "functions": {
-        **{
-            name: case(getattr(torch, name), UNIT)
-            for name in "exp log sqrt sin atan tanh erf sigmoid lgamma erfinv digamma i0".split()
-        },
+        **by_name(torch, "exp log sqrt sin atan tanh erf sigmoid", UNIT),
+        **by_name(torch, "lgamma erfinv digamma i0", UNIT),
         "pow": case(torch.pow, UNIT, MATRIX),
         "float64 exp": case(torch.exp, then(MATRIX, Tensor.double)),
     },
     "activations": {
-        **{name: case(getattr(F, name), MATRIX) for name in "relu gelu silu mish elu".split()},
-        "softplus": case(F.softplus, MATRIX),
+        **by_name(F, "relu gelu silu mish elu softplus", MATRIX),
         "gelu backward": trained(F.gelu, MATRIX),
     },
     "reductions": {

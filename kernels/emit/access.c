@@ -92,12 +92,15 @@ static const char *load_from_square(plait_emitter *e, const plait_expr *expr,
     plait_scope *scope = e->scopes[lane];
     int32_t square = ++e->value_count;
     plait_scope_line(scope, "vf32 square%d[LANES];", square);
+    if (nest->unrolls_squares)
+        plait_scope_line(scope, "UNROLL");
     plait_scope_line(scope,
                      "for (i64 x%d = 0; x%d < LANES; x%d++) { %ssquare%d[x%d] = x%d < %s && %s1 ? "
                      "load_lanes_32(&m%d[%s], 0, %s) : (vf32){0}; }",
                      lane, lane, lane, setup, square, lane, lane, scope->lanes, g->all, buffer,
                      plait_emit_size(e, start), plait_emit_size(e, nest->variables[row].limit));
-    plait_scope_line(scope, "transpose(square%d);", square);
+    plait_scope_line(scope, "transpose%s(square%d);", nest->unrolls_squares ? "_inline" : "",
+                     square);
     scope->cost += 2 * MEMORY_COST * e->fusion->isa->lanes;
     return plait_emit_format(e, "(v%s)square%d[x%d]", plait_dtypes[expr->dtype].short_name, square,
                              row);
@@ -244,7 +247,8 @@ static bool can_stream(const plait_emitter *e, const plait_scope *scope, plait_d
     const plait_nest *nest = e->nest;
     return !nest->anchor && plait_dtypes[dtype].bytes >= 4 &&
            scope == e->scopes[nest->loops.at[nest->loops.count - 1]] &&
-           scope->parent->lanes == NULL && (scope->lanes[0] == 'L' || nest->loops.count == 1);
+           (nest->has_squares || scope->parent->lanes == NULL) &&
+           (scope->lanes[0] == 'L' || nest->loops.count == 1);
 }
 
 void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait_dtype dtype,

@@ -102,8 +102,9 @@ void plait_scope_close_loop(plait_emitter *e, int32_t variable, const char *firs
     int64_t longest = loop->fold                  ? LONGEST_UNROLLED
                       : is_innermost && is_ragged ? LONGEST_OWN_UNROLLED
                                                   : 0;
-    if (plait_size_is_const(loop->extent) && loop->extent->constant <= longest &&
-        scope->text.length < 4096)
+    bool is_square_row = e->nest->unrolls_squares && variable == own->at[own->count - 1];
+    if (is_square_row || (plait_size_is_const(loop->extent) && loop->extent->constant <= longest &&
+                          scope->text.length < 4096))
         plait_scope_line(scope->parent, "UNROLL");
     plait_scope_close(
         e, scope,

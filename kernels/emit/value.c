@@ -8,6 +8,7 @@
 
 /* A float32 sum of more terms than this moves to float64 as it goes, and stays accurate. */
 enum { LONGEST_PLAIN_SUM = 256 };
+enum { FEWEST_ALTERNATED = 12 };
 
 static const char *type_of(const plait_expr *expr) {
     return plait_dtypes[expr->dtype].short_name;
@@ -106,9 +107,40 @@ static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *e
     return call;
 }
 
+/* Adds a term to the accumulator number `sum`, which `outer` has. Returns what finishes it after
+ * the loops. */
+static const char *emit_step(plait_emitter *e, plait_scope *outer, plait_scope *scope,
+                             const plait_expr *fold, int32_t sum, const char *term,
+                             int64_t most_terms) {
+    const char *type = type_of(fold);
+    const char *function =
+        plait_emit_format(e, "%s_%s", plait_functions[fold->function].name, type);
+    if (plait_dtypes[fold->dtype].bytes == 8) {
+        plait_scope_line(outer, "halves_%s held%d = {v%d};", type, sum, sum);
+        plait_scope_line(scope, "HOLD(%s, held%d, %s(HELD(%s, held%d), %s));", type, sum, function,
+                         type, sum, term);
+        return plait_emit_format(e, "v%d = HELD(%s, held%d);", sum, type, sum);
+    }
+    if (fold->function == PLAIT_FN_ADD && fold->dtype == PLAIT_F32 &&
+        most_terms > LONGEST_PLAIN_SUM) {
+        plait_scope_line(outer, "long_sum long%d = {0};", sum);
+        plait_scope_line(scope, "v%d += %s;", sum, term);
+        plait_scope_line(scope, "count_term(&long%d, &v%d);", sum, sum);
+        return plait_emit_format(e, "v%d = finish_sum(&long%d, v%d);", sum, sum, sum);
+    }
+    if (most_terms < FEWEST_ALTERNATED || fold->function == PLAIT_FN_MUL) {
+        plait_scope_line(scope, "v%d = %s(v%d, %s);", sum, function, sum, term);
+        return NULL;
+    }
+    /* Two accumulators take turns, so that neither waits for its last step. */
+    plait_scope_line(outer, "v%s other%d = v%d;", type, sum, sum);
+    plait_scope_line(scope, "const v%s next%d = %s(other%d, %s);", type, sum, function, sum, term);
+    plait_scope_line(scope, "other%d = v%d, v%d = next%d;", sum, sum, sum, sum);
+    return plait_emit_format(e, "v%d = %s(v%d, other%d);", sum, function, sum, sum);
+}
+
 static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr) {
     const plait_loops *loops = &expr->loops;
-    const char *type = type_of(expr), *function = plait_functions[expr->function].name;
     int32_t sum = emit_accumulator(e, outer, expr->function, expr->dtype);
     plait_scope *scope = outer;
     plait_size terms = plait_size_const(e->sizes, 1);
@@ -117,35 +149,20 @@ static int32_t emit_fold(plait_emitter *e, plait_scope *outer, plait_expr *expr)
         terms = plait_size_mul(e->sizes, terms, e->nest->variables[loops->at[i]].extent);
     }
     bool across_lanes = e->nest->variables[loops->at[loops->count - 1]].lane != PLAIT_NO_VARIABLE;
-    bool is_long = expr->function == PLAIT_FN_ADD && expr->dtype == PLAIT_F32 &&
-                   terms->high > LONGEST_PLAIN_SUM;
-
-    bool is_wide = plait_dtypes[expr->dtype].bytes == 8;
-    int32_t term = plait_emit_value(e, expr->args[0]);
-    if (is_wide) {
-        plait_scope_line(outer, "halves_%s held%d = {v%d};", type, sum, sum);
-        plait_scope_line(scope, "v%s v%d = HELD(%s, held%d);", type, sum, type, sum);
-    }
-    const char *next = plait_emit_format(e, "%s_%s(v%d, v%d)", function, type, sum, term);
+    const char *term = plait_emit_format(e, "v%d", plait_emit_value(e, expr->args[0]));
     if (across_lanes && strcmp(scope->lanes, "LANES") != 0)
-        next = plait_emit_format(e, "where_%s(lanes_between(0, %s), %s, v%d)", type, scope->lanes,
-                                 next, sum);
-    plait_scope_line(scope, "v%d = %s;", sum, next);
+        term = plait_emit_format(e, "where_%s(lanes_between(0, %s), %s, v%d)", type_of(expr),
+                                 scope->lanes, term,
+                                 emit_accumulator(e, outer, expr->function, expr->dtype));
+    const char *ending = emit_step(e, outer, scope, expr, sum, term, terms->high);
     scope->cost += 4;
-    if (is_wide)
-        plait_scope_line(scope, "HOLD(%s, held%d, v%d);", type, sum, sum);
-    if (is_long) {
-        plait_scope_line(outer, "long_sum long%d = {0};", sum);
-        plait_scope_line(scope, "count_term(&long%d, &v%d);", sum, sum);
-    }
     for (int32_t i = loops->count - 1; i >= 0; i--)
         plait_scope_close_loop(e, loops->at[i], NULL, NULL);
-    if (is_wide)
-        plait_scope_line(outer, "v%d = HELD(%s, held%d);", sum, type, sum);
-    if (is_long)
-        plait_scope_line(outer, "v%d = finish_sum(&long%d, v%d);", sum, sum, sum);
+    if (ending)
+        plait_scope_line(outer, "%s", ending);
     if (across_lanes)
-        plait_scope_line(outer, "FOLD_LANES(%s_%s, v%d);", function, type, sum);
+        plait_scope_line(outer, "FOLD_LANES(%s_%s, v%d);", plait_functions[expr->function].name,
+                         type_of(expr), sum);
     outer->cost += across_lanes ? 16 : 0;
     return sum;
 }

@@ -107,6 +107,7 @@ static void arrange_rows(const arrangement *a) {
 
 /* Vectors run along what is stored. */
 static void arrange_elements(const arrangement *a) {
+    enum { MOST_UNROLLED_EXPRS = 12, PAST_THE_CACHE = 1 << 19 };
     plait_nest *nest = a->nest;
     plait_loops *loops = &nest->loops;
     arrange_order(a, loops, nest->target ? nest->address : arrange_main_load(a, 0));
@@ -119,6 +120,9 @@ static void arrange_elements(const arrangement *a) {
         int32_t inside = arrange_split(a, move_loop(loops, across, loops->count - 1));
         loops->at[loops->count++] = inside;
         nest->has_squares = true;
+        nest->unrolls_squares = nest->expr_count <= MOST_UNROLLED_EXPRS &&
+                                plait_shape_estimate(a->sizes, &nest->root->shape,
+                                                     a->fusion->symbols) >= PAST_THE_CACHE;
     }
     nest->has_row = ends_short || across >= 0;
     if (nest->has_row)

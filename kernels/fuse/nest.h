@@ -122,6 +122,7 @@ typedef struct plait_nest {
     plait_variables row;
     /* The innermost loop goes through the rows of a square, and the vector loop is around it. */
     bool has_squares;
+    bool unrolls_squares; /* and so keeps each in registers */
 
     plait_expr **exprs; /* users before their operands, mostly */
     int32_t expr_count;

@@ -170,7 +170,7 @@ INLINE void store_steps_32(void *to, const vf32 *rows, const int step, i64 count
 }
 
 /* Swaps the rows and the lanes of a square. */
-static __attribute__((noinline, unused)) void transpose(vf32 square[LANES]) {
+INLINE void transpose_inline(vf32 square[LANES]) {
     UNROLL for (int round = 1; round < LANES; round *= 2) {
         vf32 zipped[LANES];
         UNROLL for (i64 row = 0; row < LANES / 2; row++) {
@@ -179,6 +179,11 @@ static __attribute__((noinline, unused)) void transpose(vf32 square[LANES]) {
         }
         UNROLL for (int row = 0; row < LANES; row++) square[row] = zipped[row];
     }
+}
+
+/* Quicker to compile, but its stores queue up behind any that miss the cache. */
+static __attribute__((noinline, unused)) void transpose(vf32 square[LANES]) {
+    transpose_inline(square);
 }
 
 #endif

@@ -76,6 +76,7 @@ static select_traits find_layout(const selector *s, plait_value node) {
             found.seam = NULL;
         found.in_epilogue = false;
         return found;
+    case PLAIT_OP_SCATTER:
     case PLAIT_OP_STORE:
         return (select_traits){.run = last_long_dim(&node->shape)};
     default:

@@ -21,6 +21,61 @@ static void a_layer_norm_is_one_kernel(void **state) {
     assert_int_equal(test_check(&c), 1);
 }
 
+static void a_kernel_also_stores_what_it_computes_on_the_way(void **state) {
+    test_case c = start(state);
+    plait_value x = INPUT(&c, S0, 3, S1);
+    plait_value total = plait_build_reduce(c.graph, PLAIT_FN_ADD, x, 1U << 2);
+    plait_value centred = test_binary(&c, PLAIT_FN_SUB, x, total);
+    test_output(&c, total);
+    test_output(&c, centred);
+    test_output(&c, relu(&c, centred));
+    assert_int_equal(test_check(&c), 1);
+}
+
+static void a_scan_shares_its_loop_with_its_users(void **state) {
+    for (int32_t dim = 0; dim < 2; dim++) {
+        test_case c = start(state);
+        test_output(&c, relu(&c, plait_build_scan(c.graph, PLAIT_FN_ADD,
+                                                  relu(&c, INPUT(&c, S0, S1)), dim)));
+        assert_int_equal(test_check(&c), 1);
+    }
+}
+
+static void a_loop_packs_its_weight_once(void **state) {
+    test_case c = start(state);
+    c.scale = 0.125;
+    plait_value step = plait_build_step(c.graph, test_size(&c, S0)), history;
+    plait_value carry = plait_build_carry(c.graph, step, INPUT(&c, S1, 20));
+    plait_value next = relu(&c, plait_build_matmul(c.graph, carry, WEIGHT(&c, 20, 20)));
+    plait_build_loop(c.graph, &carry, &next, 1, &history);
+    test_output(&c, history);
+    plait_plan *plan = test_plan(&c);
+    assert_int_equal(plan->programs[0].recipe_count, 1);
+    assert_int_equal(plan->programs[0].main.steps[1].loop_steps, 1);
+    test_compare(&c, plan);
+    plait_plan_destroy(plan);
+}
+
+static void large_changes_of_layout_keep_their_ragged_edges(void **state) {
+    test_case c = start(state);
+    test_output(&c, plait_build_permute(c.graph, INPUT(&c, 2, 528, 499), (int32_t[]){0, 2, 1}));
+    test_output(&c,
+                plait_build_permute(c.graph, relu(&c, INPUT(&c, 1001, 530)), (int32_t[]){1, 0}));
+    assert_int_equal(test_check(&c), 2);
+}
+
+static void long_columns_fold_in_any_layout(void **state) {
+    static const int32_t orders[][PLAIT_MAX_DIMS] = {{0, 1, 2, 3}, {0, 3, 1, 2}, {3, 2, 1, 0}};
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(orders); i++) {
+        test_case c = start(state);
+        c.tolerance = 0;
+        plait_value x = plait_build_permute(c.graph, INPUT(&c, 3, 37, 61, 41), orders[i]);
+        for (uint32_t reduced = 1; reduced < 15; reduced += 3)
+            test_output(&c, plait_build_reduce(c.graph, PLAIT_FN_ADD, x, reduced));
+        test_check(&c);
+    }
+}
+
 static void a_softmax_over_any_dimension_is_one_kernel(void **state) {
     for (int32_t dim = 0; dim < 3; dim++) {
         test_case c = start(state);
@@ -104,7 +159,7 @@ static void a_large_fold_goes_in_two_stages_at_any_size(void **state) {
             c.symbols[0] = sizes[i][0];
             c.symbols[1] = sizes[i][1];
             plan = plan ? plan : test_plan(&c);
-            assert_int_equal(plan->programs[0].main.step_count, 4);
+            assert_int_equal(plan->programs[0].main.step_count, reduced == 1 ? 6 : 4);
             test_compare(&c, plan);
         }
         plait_plan_destroy(plan);
@@ -132,6 +187,21 @@ static void a_failed_check_names_its_value_and_reads_nothing_outside(void **stat
     const char *failed;
     run(&c, sources, &failed);
     assert_string_equal(failed, "bad index: 1000000000000");
+}
+
+/* The published answer of Threefry-2x32-20 for a key and a counter of zero, in halves. */
+static void random_bits_are_threefry(void **state) {
+    test_case c = start(state);
+    plait_value zero = plait_build_iota(c.graph, test_size(&c, 1));
+    plait_value bits = plait_build_binary(c.graph, PLAIT_FN_RANDOM, zero, zero);
+    plait_value high =
+        test_binary(&c, PLAIT_FN_SHR, bits, plait_build_integer(c.graph, PLAIT_I64, 32));
+    test_output(&c, plait_build_cast(c.graph, bits, PLAIT_I32));
+    test_output(&c, plait_build_cast(c.graph, high, PLAIT_I32));
+    const char *failed;
+    const test_array *halves = run(&c, NULL, &failed);
+    assert_int_equal((uint32_t)(int32_t)halves[0].at[0], 0x6b200159);
+    assert_int_equal((uint32_t)(int32_t)halves[1].at[0], 0x99ba4efe);
 }
 
 static void a_long_sum_stays_accurate(void **state) {
@@ -186,6 +256,12 @@ int main(void) {
         TEST_WITH_FIXTURE(a_large_fold_goes_in_two_stages_at_any_size),
         TEST_WITH_FIXTURE(a_failed_check_names_its_value_and_reads_nothing_outside),
         TEST_WITH_FIXTURE(a_long_sum_stays_accurate),
+        TEST_WITH_FIXTURE(a_kernel_also_stores_what_it_computes_on_the_way),
+        TEST_WITH_FIXTURE(a_scan_shares_its_loop_with_its_users),
+        TEST_WITH_FIXTURE(a_loop_packs_its_weight_once),
+        TEST_WITH_FIXTURE(large_changes_of_layout_keep_their_ragged_edges),
+        TEST_WITH_FIXTURE(long_columns_fold_in_any_layout),
+        TEST_WITH_FIXTURE(random_bits_are_threefry),
         TEST_WITH_FIXTURE(float_functions_are_within_4_ulp_everywhere),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
