@@ -32,13 +32,16 @@ function(plait_add_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")
 endfunction()
 
-# On x86-64, adds the tests <name>_avx2 and <name>_sse2, which are held to those instruction sets.
-#   plait_add_isa_tests(<name> <command> [<argument>...])
-function(plait_add_isa_tests name)
+find_program(PLAIT_CLANG clang)
+
+# Adds a test for each word, such as <name>_avx2, with that word as the value of the variable. The
+# sanitizers do not see into kernels, and so have no use for these.
+#   plait_add_variants(<name> <variable> <words> <command> [<argument>...])
+function(plait_add_variants name variable words)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT PLAIT_SANITIZE)
-    foreach(isa avx2 sse2)
-      plait_add_test(${name}_${isa} ${ARGN})
-      set_property(TEST ${name}_${isa} APPEND PROPERTY ENVIRONMENT PLAIT_ISA=${isa})
+    foreach(word ${words})
+      plait_add_test(${name}_${word} ${ARGN})
+      set_property(TEST ${name}_${word} APPEND PROPERTY ENVIRONMENT ${variable}=${word})
     endforeach()
   endif()
 endfunction()

@@ -11,10 +11,7 @@
 const plait_isa plait_isas[] = {
     {"avx512_bf16", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4, true},
     {"avx512", FLAGS("-march=x86-64-v4", "-mprfchw"), 16, 6, 4, false},
-    {"avx2",
-     FLAGS("-march=x86-64-v3", "-mprfchw", "-mno-avx256-split-unaligned-load",
-           "-mno-avx256-split-unaligned-store"),
-     8, 6, 2, false},
+    {"avx2", FLAGS("-march=x86-64-v3", "-mprfchw"), 8, 6, 2, false},
     {"sse2", FLAGS("-march=x86-64"), 4, 4, 2, false},
 };
 const char plait_isa_names[] = "avx512_bf16, avx512, avx2 or sse2";

@@ -155,8 +155,13 @@ plait_status plait_assemble(const plait_hoisted *graphs, const plait_target *tar
                                  : "";
     }
     for (int32_t i = 0; i < graphs->recipe_count; i++) {
-        PLAIT_TRY(make_routine(&a, graphs->recipes[i], &program->recipes[i].routine, error));
+        a.scratch = plait_arena_create();
+        plait_status status =
+            make_routine(&a, graphs->recipes[i], &program->recipes[i].routine, error);
         program->recipes[i].key = hash_recipe(&a, graphs->recipes[i]);
+        plait_arena_destroy(a.scratch);
+        PLAIT_TRY(status);
     }
+    a.scratch = arena;
     return make_routine(&a, graph, &program->main, error);
 }
