@@ -46,8 +46,12 @@ static plait_value any(aten_lowering *l) {
     return aten_as_result(l, aten_cast(l, aten_reduce(l, PLAIT_FN_MAX, x, reduced), l->dtype), 0);
 }
 
+enum { VARIANCE, DEVIATION };
+
+/* In float64, as in PyTorch: a float32 mean is too coarse for a narrow spread, and the squares
+ * overflow long before their root does. */
 static plait_value variance(aten_lowering *l) {
-    plait_value x = aten_self(l);
+    plait_value x = aten_cast(l, aten_self(l), PLAIT_F64);
     uint32_t reduced = reduced_dims(l, x);
     plait_value centre = aten_mean(l, x, reduced);
     plait_value offset = aten_binary(l, PLAIT_FN_SUB, x, centre);
@@ -57,8 +61,11 @@ static plait_value variance(aten_lowering *l) {
     plait_value freedom = aten_size(l, x, aten_reduced_count(l, x, reduced));
     freedom = aten_with_number(l, PLAIT_FN_SUB, freedom, correction);
     freedom = aten_with_number(l, PLAIT_FN_MAX, freedom, 0);
-    l->results[1] = aten_as_result(l, centre, 1);
-    return aten_as_result(l, aten_binary(l, PLAIT_FN_DIV, squares, freedom), 0);
+    plait_value spread = aten_binary(l, PLAIT_FN_DIV, squares, freedom);
+    if (l->variant == DEVIATION)
+        spread = aten_unary(l, PLAIT_FN_SQRT, spread);
+    l->results[1] = aten_as_result(l, aten_cast(l, centre, l->dtype), 1);
+    return aten_as_result(l, aten_cast(l, spread, l->dtype), 0);
 }
 
 static plait_value extreme_of(aten_lowering *l, plait_value x, uint32_t reduced) {
@@ -109,8 +116,10 @@ const aten_op aten_reduction_ops[] = {
     {"prod.dim_int", fold, PLAIT_FN_MUL},
     {"mean.default", mean, 0},
     {"mean.dim", mean, 0},
-    {"var.correction", variance, 0},
-    {"var_mean.correction", variance, 0},
+    {"var.correction", variance, VARIANCE},
+    {"var_mean.correction", variance, VARIANCE},
+    {"std.correction", variance, DEVIATION},
+    {"std_mean.correction", variance, DEVIATION},
     {"any.default", any, 0},
     {"any.dim", any, 0},
     {"any.dims", any, 0},

@@ -2,8 +2,11 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from support import assert_same, compiled
 from torch import special
+
+import plait
 
 inf, nan = float("inf"), float("nan")
 EDGES = [0.0, -0.0, 0.5, 1.0, -1.0, 2.0, -3.0, inf, -inf, nan]
@@ -150,3 +153,53 @@ def test_integer_functions_wrap_as_eager_does(dtype):
         torch.cartesian_prod(*[torch.tensor([0, 1, -1, 2, -3, 12, 44, -90, 127])] * 2).to(dtype).t()
     )
     assert_same(compiled(functions)(x, y), functions(x, y))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_decomposed_functions_agree_with_eager_at_the_edges(dtype):
+    def functions(x, y):
+        layers = (
+            "softplus mish silu celu selu hardshrink softshrink hardsigmoid hardswish logsigmoid"
+        )
+        pairs = torch.stack([x, y])
+        return {
+            **{name: getattr(F, name)(x) for name in layers.split()},
+            **{name: getattr(torch, name)(x) for name in ("logit", "sgn", "frac", "nan_to_num")},
+            **{name: getattr(special, name)(x) for name in ("entr", "ndtr", "sinc")},
+            "log_ndtr": special.log_ndtr(x.float()),
+            **{name: getattr(torch, name)(x, y) for name in ("xlogy", "logaddexp", "logaddexp2")},
+            "xlog1py": special.xlog1py(x, y),
+            "heaviside": torch.heaviside(x, y),
+            "threshold": F.threshold(x, 0.5, 7),
+            "lerp": (torch.lerp(x, y, 0.25), torch.lerp(x, y, 0.75)),
+            "logsumexp": pairs.float().logsumexp(0),
+            "nansum": pairs.nansum(0),
+            "std": pairs.std(0),
+            "var": pairs.var(0),
+            "norms": [torch.linalg.vector_norm(pairs, p, 0) for p in (0, 1, 2, inf, -inf, -1)],
+        }
+
+    numbers = torch.tensor([*EDGES, 1e-30, 25.0, -25.0, 100.0, -100.0, 1e30, -1e30], dtype=dtype)
+    x, y = torch.cartesian_prod(numbers, numbers).t().contiguous()
+    assert_same(compiled(functions)(x, y), functions(x, y))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: torch.histogram(x / 0, 3).hist,
+        lambda x: torch.segment_reduce(x, "sum", lengths=x.long() + 1),
+        lambda x: x.to(torch.uint8) // 256,
+    ],
+    ids=["endless range", "lengths too long", "divisor that wraps to zero"],
+)
+def test_bad_data_raises_as_in_eager(function):
+    with pytest.raises(RuntimeError):
+        function(torch.ones(4))
+    with pytest.raises(plait.Error, match=r"not finite|add up|ZeroDivision"):
+        compiled(function)(torch.ones(4))
+
+
+def test_the_variance_of_a_narrow_spread_far_from_zero():
+    x = 1e4 + torch.randn(3, 100) / 100
+    assert_same(compiled(lambda x: x.var(1))(x), x.var(1), rtol=1e-6, atol=0)

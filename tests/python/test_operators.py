@@ -141,6 +141,19 @@ def reductions(x, y):
     }
 
 
+def bins(x, y):
+    n = x.shape[1]
+    lengths = torch.tensor([2, 0, -2]) + n * torch.tensor([0, 0, 1])
+    return {
+        "even": tuple(torch.histogram(x, 7, weight=y)),
+        "given": tuple(torch.histogram(x, y[0].sort().values)),
+        "points": torch.histogramdd(x[:2].t(), [3, 4], density=True).hist,
+        "segments": torch.segment_reduce(x.t(), "mean", lengths=lengths),
+        "triangle": torch.triu_indices(4, n, 1),
+        "bytes": x.view(torch.uint8).flip(0).view(torch.int32) + 1,
+    }
+
+
 def norms(x, y):
     planes, weight, bias = x.reshape(2, 2, -1), y[0, :2], y[1, :2]
     mean, variance = y[2, :2].clone(), y[3, :2].abs()
@@ -230,7 +243,7 @@ def attention(x, y):
 
 FAMILIES = [
     *(arithmetic, division, transcendental, activations, comparisons, casts, views, joins),
-    *(constructors, reductions, norms, pooling, indexing, products, convolutions, attention),
+    *(constructors, reductions, bins, norms, pooling, indexing, products, convolutions, attention),
 ]
 
 
@@ -244,7 +257,9 @@ def test_float32(family, length):
     compare(family, torch.randn(4, length), torch.randn(4, length))
 
 
-@pytest.mark.parametrize("family", [views, joins, constructors, reductions, indexing, convolutions])
+@pytest.mark.parametrize(
+    "family", [views, joins, constructors, reductions, bins, indexing, convolutions]
+)
 def test_symbolic_length(family):
     fast = compiled(family)
     for length in (19, 32, 21):
