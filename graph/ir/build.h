@@ -85,7 +85,7 @@ plait_value plait_build_carry(plait_graph *graph, plait_value step, plait_value 
 void plait_build_loop(plait_graph *graph, const plait_value *carries, const plait_value *nexts,
                       int32_t count, plait_value *histories);
 
-/* [batch..., M, K] times [batch..., K, N], with equal batch shapes. */
+/* [batch..., M, K] times [batch..., K, N], with equal batch shapes. It takes integers too. */
 plait_value plait_build_matmul(plait_graph *graph, plait_value a, plait_value b);
 /* [N, C, spatial...] with [O, C / groups, taps...], in 1 to 3 dimensions, padded with zeros. */
 plait_value plait_build_conv(plait_graph *graph, plait_value x, plait_value weight,

@@ -46,11 +46,19 @@ static bool expect_fold(plait_graph *graph, const plait_node *node) {
            expect_function(graph, node, node->dtype);
 }
 
-static bool expect_float_operands(plait_graph *graph, plait_node *node, bool also_double) {
+/* A bit for each type that a tiled primitive takes. */
+enum {
+    SINGLES = 1 << PLAIT_F32,
+    FLOATS = SINGLES | 1 << PLAIT_F64,
+    NUMBERS =
+        FLOATS | 1 << PLAIT_U8 | 1 << PLAIT_I8 | 1 << PLAIT_I16 | 1 << PLAIT_I32 | 1 << PLAIT_I64,
+};
+
+static bool expect_operands(plait_graph *graph, plait_node *node, uint32_t dtypes) {
     node->dtype = node->args[0]->dtype;
     for (int32_t i = 0; i < node->arg_count; i++) {
         plait_dtype dtype = node->args[i]->dtype;
-        if (dtype != node->dtype || !(dtype == PLAIT_F32 || (also_double && dtype == PLAIT_F64))) {
+        if (dtype != node->dtype || !(dtypes >> dtype & 1)) {
             plait_graph_fail(graph, PLAIT_UNSUPPORTED, "%s does not take %s",
                              plait_primitives[node->op].name, plait_dtypes[dtype].name);
             return false;
@@ -311,7 +319,7 @@ bool plait_shape_matmul(plait_graph *graph, plait_node *node) {
     if (node->attrs.panel)
         return true;
     plait_shape a = node->args[0]->shape, b = node->args[1]->shape;
-    if (!expect_float_operands(graph, node, true) ||
+    if (!expect_operands(graph, node, NUMBERS) ||
         !expect(graph, node, a.dims >= 2 && a.dims == b.dims, "matrices with the same batch"))
         return false;
     int32_t rows = a.dims - 2, columns = a.dims - 1;
@@ -347,7 +355,7 @@ bool plait_shape_conv(plait_graph *graph, plait_node *node) {
     plait_sizes *sizes = graph->sizes;
     const plait_shape *x = &node->args[0]->shape, *weight = &node->args[1]->shape;
     int64_t groups = node->attrs.conv.groups;
-    if (!expect_float_operands(graph, node, true) ||
+    if (!expect_operands(graph, node, FLOATS) ||
         !expect(graph, node,
                 x->dims > 2 && x->dims <= 2 + PLAIT_MAX_SPATIAL_DIMS && weight->dims == x->dims,
                 "1 to 3 spatial dimensions") ||
@@ -366,7 +374,7 @@ bool plait_shape_conv(plait_graph *graph, plait_node *node) {
 }
 
 bool plait_shape_attention(plait_graph *graph, plait_node *node) {
-    if (!expect_float_operands(graph, node, false))
+    if (!expect_operands(graph, node, SINGLES))
         return false;
     for (int32_t i = 0; i < node->arg_count; i++)
         if (!expect(graph, node, node->args[i]->shape.dims == 4, "4-d operands"))

@@ -33,49 +33,6 @@ static const char *make_vector(plait_emitter *e, plait_scope *scope, const plait
     return plait_emit_format(e, "made%d", made);
 }
 
-/* Asks for the memory that an access will need `trips` further on in `loop`. */
-static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
-                  int32_t loop, int64_t trips, bool to_write) {
-    plait_size now = e->nest->variables[loop].size;
-    if (plait_size_is_const(now) || !plait_size_uses(start, now))
-        return;
-    plait_size later = plait_size_affine(e->sizes, now, 1, trips);
-    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s], %d);", buffer,
-                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &now, &later, 1)),
-                     to_write);
-}
-
-/* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
-static void fetch_ahead(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
-                        bool to_write) {
-    if (e->nest->anchor)
-        fetch(e, scope, buffer, start, e->nest->loops.at[1], e->fusion->isa->tile_rows, to_write);
-}
-
-static const plait_expr *find_fold(const plait_nest *nest, const plait_expr *load, int32_t *loop) {
-    for (*loop = 0; *loop < nest->variable_count; ++*loop)
-        if (load->uses >> *loop & 1 && nest->variables[*loop].fold)
-            return nest->variables[*loop].fold;
-    return NULL;
-}
-
-/* The second fold along a row finds it in the cache, and meanwhile asks for the next. A fold that
- * runs earlier has later variables. */
-static void fetch_next_row(plait_emitter *e, plait_scope *scope, const plait_expr *load,
-                           int32_t buffer, plait_size start) {
-    const plait_nest *nest = e->nest;
-    int32_t own, other, earlier = 0;
-    int32_t rows = __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops));
-    const plait_expr *fold = find_fold(nest, load, &own);
-    for (int32_t i = 0; fold && i < nest->expr_count; i++) {
-        const plait_expr *expr = nest->exprs[i];
-        earlier += expr->kind == PLAIT_EXPR_LOAD && expr->node == load->node &&
-                   find_fold(nest, expr, &other) && other > own;
-    }
-    if (earlier == 1 && rows > 0 && !nest->scatters)
-        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], 1, false);
-}
-
 /* C for a load as a row of a square that is read the other way, or NULL if it cannot be. */
 static const char *load_from_square(plait_emitter *e, const plait_expr *expr,
                                     const plait_guarding *g, const char *setup, int32_t buffer) {
@@ -127,10 +84,8 @@ static const char *load_run(plait_emitter *e, plait_scope *scope, const plait_ex
         loaded = plait_emit_format(e, "load_%s(&%s)", type, first);
     else
         loaded = plait_emit_format(e, "load_lanes_%s(&%s, %s, %s)", type, first, g->first, g->end);
-    if (run.step == 1) {
-        fetch_ahead(e, scope, buffer, run.start, false);
-        fetch_next_row(e, scope, expr, buffer, run.start);
-    }
+    if (run.step == 1)
+        plait_emit_fetch(e, scope, expr, buffer, run.start);
     scope->cost += MEMORY_COST * (run.step > 1 ? run.step : 1);
     return *g->uniform ? plait_emit_format(e, "%s1 ? %s : (v%s){0}", g->uniform, loaded, type)
                        : loaded;
@@ -266,7 +221,7 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait
     if (run.step == 1) {
         bool streams = memory->streams && can_stream(e, scope, dtype);
         e->has_streamed |= streams;
-        fetch_ahead(e, scope, buffer, run.start, true);
+        plait_emit_fetch(e, scope, NULL, buffer, run.start);
         plait_scope_line(scope, "%s%s_%s(&m%d[%s], v%d, %s);%s",
                          *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "",
                          streams ? "stream" : "store", type, buffer, plait_emit_size(e, run.start),
@@ -293,6 +248,7 @@ void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value) {
     int32_t buffer = plait_emit_written(e, nest->target->storage, nest->root->dtype);
     plait_lane_run run = plait_emit_run(e, nest->address);
     if (run.step == 1 && !*run.holds && g.is_run && !*g.holds && !g.narrowed) {
+        plait_emit_fetch(e, scope, NULL, buffer, run.start);
         const char *at = plait_emit_format(e, "&m%d[%s]", buffer, plait_emit_size(e, run.start));
         plait_scope_line(scope, "if (%s1) store_%s(%s, %s_%s(load_lanes_%s(%s, 0, %s), v%d), %s);",
                          g.uniform, type, at, function, type, type, at, scope->lanes, value,

@@ -34,4 +34,9 @@ plait_guarding plait_emit_guards(plait_emitter *e, const plait_scope *scope,
  * which belongs inside the loop over the lanes. */
 const char *plait_emit_look_up(plait_emitter *e, plait_variables set);
 
+/* fetch.c: may ask for memory that an access to a run from `start` on will need later. `load` is
+ * NULL for a store. */
+void plait_emit_fetch(plait_emitter *e, plait_scope *scope, const plait_expr *load, int32_t buffer,
+                      plait_size start);
+
 #endif

@@ -1,6 +1,6 @@
 /* Expressions as statements. Every value is a vector, even one that is the same in all lanes, so
  * each function is written once. */
-#include "kernels/emit/emit.h"
+#include "kernels/emit/lanes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -97,6 +97,14 @@ static plait_expr *find_passed(const plait_expr *map) {
 
 static const char *spell_map(plait_emitter *e, plait_scope *scope, plait_expr *expr) {
     const plait_function_traits *function = &plait_functions[expr->function];
+    /* A guard that is the same for all lanes is a branch, which its loads share. */
+    if (expr->function == PLAIT_FN_WHERE && expr->args[0]->kind == PLAIT_EXPR_INSIDE &&
+        plait_nest_lane(e->nest, expr->args[0]->uses) == PLAIT_NO_VARIABLE) {
+        int32_t yes = plait_emit_value(e, expr->args[1]), no = plait_emit_value(e, expr->args[2]);
+        plait_emit_look_up(e, plait_size_variables(expr->args[0]->value));
+        plait_guarding g = plait_emit_guards(e, scope, expr->args[0], expr->args[0]->guard);
+        return plait_emit_format(e, "%s1 ? v%d : v%d", g.all, yes, no);
+    }
     const char *call =
         plait_emit_format(e, "%s_%s(", function->name, type_of(expr->args[function->operands - 1]));
     for (int32_t i = 0; i < function->operands; i++)

@@ -95,34 +95,34 @@ typedef struct plait_nest_check {
 } plait_nest_check;
 
 typedef struct plait_nest {
-    int32_t number; /* among the nests */
     plait_value root;
     plait_memory *target; /* NULL if the root is a check */
     plait_index index;    /* where in the root the body goes */
     plait_size address;
     plait_expr *body;
-    plait_nest_check *checks;
-    int32_t check_count;
     plait_value loop; /* the step of the loop that it runs in, or NULL */
-    /* The body is folded into what the root already holds, where the chain of `guard` is true.
-     * Then `row` has the loops whose trips never meet in memory, and threads share one of them. */
-    bool scatters;
-    plait_expr *guard;
-    int32_t shared;
     /* The tiled node whose tiles the nest finishes, or NULL. Its loops are then batch, row, column.
      */
     plait_value anchor;
+    plait_nest_check *checks;
+    int32_t check_count;
+    int32_t number; /* among the nests */
 
     plait_variable variables[PLAIT_MAX_VARIABLES];
     int32_t variable_count;
     plait_loops loops;
     /* Reductions are computed once for each value of the `row` variables, which are therefore the
      * outer loops. */
-    bool has_row;
     plait_variables row;
+    bool has_row;
     /* The innermost loop goes through the rows of a square, and the vector loop is around it. */
     bool has_squares;
     bool unrolls_squares; /* and so keeps each in registers */
+    /* The body is folded into what the root already holds, where the chain of `guard` is true.
+     * Then `row` has the loops whose trips never meet in memory, and threads share one of them. */
+    bool scatters;
+    int32_t shared;
+    plait_expr *guard;
 
     plait_expr **exprs; /* users before their operands, mostly */
     int32_t expr_count;

@@ -46,6 +46,21 @@ static plait_value multiply_by_vector(const selector *s, const matmul *m) {
     return plait_build_reshape(s->graph, sum, &m->result);
 }
 
+/* Integers have no tile: each element is a sum along a row of a and a column of b. */
+static plait_value multiply_as_sums(const selector *s, const matmul *m) {
+    plait_size one = select_const(s, 1);
+    plait_value a = select_split_dim(s, select_in_memory(s, m->a), m->batch_dims, m->rows, one);
+    plait_value b = select_split_dim(s, select_in_memory(s, transposed(s, m->b)), m->batch_dims,
+                                     one, m->columns);
+    if (!a || !b)
+        return NULL;
+    plait_shape shape = a->shape;
+    shape.at[m->batch_dims + 1] = m->columns;
+    plait_value sums = plait_build_reduce(s->graph, PLAIT_FN_ADD,
+                                          multiply_elements(s, a, b, &shape), 4U << m->batch_dims);
+    return plait_build_reshape(s->graph, sums, &m->result);
+}
+
 /* Many matrices, each so small that setting out to multiply it would take longer than doing so. */
 static bool is_tiny(const selector *s, const matmul *m) {
     enum { LONGEST_SIDE = 8 };
@@ -226,5 +241,7 @@ plait_value select_matmul(const selector *s, plait_value a, plait_value b) {
         return multiply_by_vector(s, &m);
     if (is_tiny(s, &m))
         return multiply_term_by_term(s, &m);
+    if (!plait_dtype_is_float(a->dtype))
+        return multiply_as_sums(s, &m);
     return is_deep(s, &m) ? multiply_in_pieces(s, &m) : drive(s, m);
 }

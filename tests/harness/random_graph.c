@@ -239,7 +239,7 @@ static bounded make_matmul(const maker *m, bounded x, int32_t dim) {
     plait_shape shape = x.value->shape;
     if (shape.dims < 2)
         return make_reshape(m, x, dim);
-    plait_value a = as_float(m, x.value);
+    plait_value a = dim ? as_float(m, x.value) : x.value;
     plait_size depth = shape.at[shape.dims - 2] = shape.at[shape.dims - 1];
     shape.at[shape.dims - 1] = random_size(m);
     bounded b = companion(m, a->dtype, &shape);

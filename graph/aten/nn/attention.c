@@ -28,14 +28,15 @@ static plait_value multiply_rows(aten_lowering *l, const nn_attention *a, plait_
                                  plait_value matrices) {
     plait_shape shape = aten_shape(l, x);
     shape.at[3] = nn_extent(l, matrices, 3);
-    return plait_build_reshape(l->graph, nn_matmul(l, by_key_head(l, a, x), matrices), &shape);
+    return plait_build_reshape(
+        l->graph, plait_build_matmul(l->graph, by_key_head(l, a, x), matrices), &shape);
 }
 
 /* The transpose of x times y, summed over the queries of each key head. */
 static plait_value multiply_columns(aten_lowering *l, const nn_attention *a, plait_value x,
                                     plait_value y) {
     plait_value rows = nn_transpose(l, by_key_head(l, a, y));
-    return nn_transpose(l, nn_matmul(l, rows, by_key_head(l, a, x)));
+    return nn_transpose(l, plait_build_matmul(l->graph, rows, by_key_head(l, a, x)));
 }
 
 plait_value nn_scores(aten_lowering *l, const nn_attention *a) {

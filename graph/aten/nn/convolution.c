@@ -10,7 +10,8 @@ static plait_value convolve_integers(aten_lowering *l, const nn_sliding *s, int6
     taps = nn_transpose(l, nn_merge(l, nn_merge(l, taps, end, end + s->rank), 2, end));
     taps = nn_merge(l, nn_divide(l, taps, 1, groups), 2, 4);
     weight = nn_merge(l, nn_divide(l, nn_merge(l, weight, 1, end), 0, groups), 0, 0);
-    return nn_split(l, nn_merge(l, nn_matmul(l, weight, taps), 1, 3), 2, shape.at + 2, s->rank);
+    return nn_split(l, nn_merge(l, plait_build_matmul(l->graph, weight, taps), 1, 3), 2,
+                    shape.at + 2, s->rank);
 }
 
 plait_value nn_convolve(aten_lowering *l, const nn_sliding *s, int64_t groups, plait_value x,
@@ -82,7 +83,7 @@ static plait_value dense_weight_gradient(aten_lowering *l, const nn_sliding *s, 
     plait_value sums;
     if (outer == 0) {
         x = nn_move_dim(l, nn_divide(l, x, 1, groups), 1, 0);
-        sums = nn_matmul(l, x, nn_transpose(l, nn_divide(l, gradient, 0, groups)));
+        sums = plait_build_matmul(l->graph, x, nn_transpose(l, nn_divide(l, gradient, 0, groups)));
         sums = nn_merge(l, nn_move_dim(l, sums, 0, 1), 1, 3);
     } else {
         sums = nn_convolve(l, &swapped, groups, nn_move_dim(l, x, outer + 1, 1),
@@ -111,7 +112,8 @@ static plait_value pointwise_weight_gradient(aten_lowering *l, const nn_sliding 
                                              plait_value x, plait_value gradient) {
     x = nn_divide(l, nn_merge(l, x, 2, 2 + s->rank), 1, groups);
     gradient = nn_divide(l, nn_merge(l, gradient, 2, 2 + s->rank), 1, groups);
-    return aten_reduce(l, PLAIT_FN_ADD, nn_matmul(l, gradient, nn_transpose(l, x)), 1);
+    return aten_reduce(l, PLAIT_FN_ADD, plait_build_matmul(l->graph, gradient, nn_transpose(l, x)),
+                       1);
 }
 
 static plait_value weight_gradient(aten_lowering *l, const nn_sliding *s, int64_t groups,

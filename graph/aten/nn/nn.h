@@ -53,8 +53,6 @@ plait_value nn_pick_in_rows(aten_lowering *l, plait_value x, plait_value index);
 
 /* ---- product.c ---- */
 
-/* As plait_build_matmul, for integers too. */
-plait_value nn_matmul(aten_lowering *l, plait_value a, plait_value b);
 /* x times the transposed weight, along x's last dimension. The bias may be NULL. */
 plait_value nn_linear(aten_lowering *l, plait_value x, plait_value weight, plait_value bias);
 

@@ -1,28 +1,15 @@
 /* Matrix products. */
 #include "graph/aten/nn/nn.h"
 
-plait_value nn_matmul(aten_lowering *l, plait_value a, plait_value b) {
-    if (plait_dtypes[aten_dtype(a)].category != PLAIT_CATEGORY_INTEGER)
-        return plait_build_matmul(l->graph, a, b);
-    int32_t inner = aten_shape(l, a).dims - 1;
-    plait_graph_require_equal(l->graph, nn_extent(l, a, inner), nn_extent(l, b, inner - 1),
-                              "the inner sizes of a matmul");
-    plait_value terms =
-        aten_mul(l, nn_merge(l, a, inner + 1, inner + 1), nn_merge(l, b, inner - 1, inner - 1));
-    return nn_split(l,
-                    plait_build_reduce(l->graph, PLAIT_FN_ADD, terms, aten_span(inner, inner + 1)),
-                    inner, NULL, 0);
-}
-
 plait_value nn_linear(aten_lowering *l, plait_value x, plait_value weight, plait_value bias) {
     plait_shape shape = aten_shape(l, x);
-    x = nn_matmul(l, nn_merge(l, x, 0, shape.dims - 1), nn_transpose(l, weight));
+    x = plait_build_matmul(l->graph, nn_merge(l, x, 0, shape.dims - 1), nn_transpose(l, weight));
     return nn_split(l, bias ? aten_add(l, x, bias) : x, 0, shape.at, shape.dims - 1);
 }
 
 static plait_value matmul(aten_lowering *l) {
     plait_value a = nn_widened(l, "self");
-    return nn_matmul(l, a, nn_factor(l, "mat2", "self"));
+    return plait_build_matmul(l->graph, a, nn_factor(l, "mat2", "self"));
 }
 
 static plait_value scaled(aten_lowering *l, plait_value x, const char *name) {
@@ -33,8 +20,9 @@ static plait_value scaled(aten_lowering *l, plait_value x, const char *name) {
 
 /* beta * self + alpha * a b. A term whose factor is zero is not read, so its NaNs do not spread. */
 static plait_value add_product(aten_lowering *l, plait_value a, plait_value b) {
-    plait_value product = aten_is_number(l, "alpha", 0) ? nn_zeros(l, a, &l->shape)
-                                                        : scaled(l, nn_matmul(l, a, b), "alpha");
+    plait_value product = aten_is_number(l, "alpha", 0)
+                              ? nn_zeros(l, a, &l->shape)
+                              : scaled(l, plait_build_matmul(l->graph, a, b), "alpha");
     if (aten_is_number(l, "beta", 0))
         return product;
     return aten_add(l, product, scaled(l, nn_widened(l, "self"), "beta"));

@@ -177,7 +177,7 @@ static plait_value at_step(aten_lowering *l, const backward *b, plait_value sequ
 static plait_value undo_lstm(aten_lowering *l, backward *b, plait_value gradient) {
     if (b->layer.projection) {
         record(l, &b->loop, EXTRA, gradient);
-        gradient = nn_matmul(l, gradient, b->layer.projection);
+        gradient = plait_build_matmul(l->graph, gradient, b->layer.projection);
     }
     lstm_gates g = open_lstm(l, &b->layer, at_step(l, b, b->gates, 0));
     plait_value shown = aten_unary(l, PLAIT_FN_TANH, at_step(l, b, b->extra, 1));
@@ -227,7 +227,7 @@ static void run_backward(aten_lowering *l, backward *b) {
                 : r->kind == GRU ? undo_gru
                                  : undo_plain)(l, b, gradient);
     record(l, o, GATES, gradient);
-    plait_value state = nn_matmul(l, gradient, r->state_weight);
+    plait_value state = plait_build_matmul(l->graph, gradient, r->state_weight);
     o->nexts[STATE] = r->kind == GRU ? aten_add(l, state, o->nexts[STATE]) : state;
     close_loop(l, o);
 }
@@ -239,7 +239,7 @@ static void sum_over_steps(aten_lowering *l, plait_value gradient, plait_value x
     gradient = nn_merge(l, gradient, 0, 2);
     x = nn_merge(l, nn_flip(l, x, 0), 0, 2);
     if (aten_wants(l, weight))
-        l->results[weight] = nn_matmul(l, nn_transpose(l, gradient), x);
+        l->results[weight] = plait_build_matmul(l->graph, nn_transpose(l, gradient), x);
     if (bias && aten_wants(l, bias))
         l->results[bias] = aten_as_result(l, aten_reduce(l, PLAIT_FN_ADD, gradient, 1), bias);
 }

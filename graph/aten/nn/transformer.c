@@ -30,7 +30,7 @@ static plait_value attend(aten_lowering *l, const plait_value inputs[3], int64_t
     a.mask = aten_given(l, "mask") ? read_mask(l, a.query) : NULL;
     if (weights)
         *weights = nn_softmax(l, nn_scores(l, &a), 3);
-    plait_value x = weights ? nn_matmul(l, *weights, a.value) : nn_attend(l, &a);
+    plait_value x = weights ? plait_build_matmul(l->graph, *weights, a.value) : nn_attend(l, &a);
     /* Unlike scaled_dot_product_attention, these ops give NaN for a query that sees no key. */
     if (a.mask && !weights) {
         plait_value largest = aten_reduce(l, PLAIT_FN_MAX, a.mask, 1U << 3);

@@ -1,0 +1,91 @@
+/* Asking for memory ahead of time, where the hardware cannot foresee the need. */
+#include "kernels/emit/lanes.h"
+
+#include <math.h>
+
+/* Asks for the memory that an access will need `trips` further on in `loop`. */
+static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
+                  int32_t loop, int64_t trips, bool to_write) {
+    plait_size now = e->nest->variables[loop].size;
+    if (plait_size_is_const(now) || !plait_size_uses(start, now))
+        return;
+    plait_size later = plait_size_affine(e->sizes, now, 1, trips);
+    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s], %d);", buffer,
+                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &now, &later, 1)),
+                     to_write);
+}
+
+/* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
+static void fetch_next_tile(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
+                            bool to_write) {
+    if (e->nest->anchor)
+        fetch(e, scope, buffer, start, e->nest->loops.at[1], e->fusion->isa->tile_rows, to_write);
+}
+
+static const plait_expr *find_fold(const plait_nest *nest, const plait_expr *load, int32_t *loop) {
+    for (*loop = 0; *loop < nest->variable_count; ++*loop)
+        if (load->uses >> *loop & 1 && nest->variables[*loop].fold)
+            return nest->variables[*loop].fold;
+    return NULL;
+}
+
+/* The second fold along a row finds it in the cache, and meanwhile asks for the next. A fold that
+ * runs earlier has later variables. */
+static void fetch_next_row(plait_emitter *e, plait_scope *scope, const plait_expr *load,
+                           int32_t buffer, plait_size start) {
+    const plait_nest *nest = e->nest;
+    int32_t own, other, earlier = 0;
+    int32_t rows = __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops));
+    const plait_expr *fold = find_fold(nest, load, &own);
+    for (int32_t i = 0; fold && i < nest->expr_count; i++) {
+        const plait_expr *expr = nest->exprs[i];
+        earlier += expr->kind == PLAIT_EXPR_LOAD && expr->node == load->node &&
+                   find_fold(nest, expr, &other) && other > own;
+    }
+    if (earlier == 1 && rows > 0 && !nest->scatters)
+        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], 1, false);
+}
+
+/* Rows that data names: the index of a later one is read early. */
+static void fetch_named_row(plait_emitter *e, plait_scope *scope, plait_value table, int32_t buffer,
+                            plait_size start) {
+    enum { BYTES_AHEAD = 4096 };
+    const plait_nest *nest = e->nest;
+    double element_bytes = plait_dtypes[table->dtype].bytes;
+    if (plait_shape_estimate(e->sizes, &table->shape, e->fusion->symbols) * element_bytes <=
+        (double)e->fusion->cpu->l2_bytes)
+        return;
+    for (int32_t v = 0; v < nest->variable_count; v++) {
+        const plait_expr *source = nest->variables[v].source;
+        if (!source || !(plait_size_variables(start) >> v & 1) || source->kind != PLAIT_EXPR_LOAD ||
+            source->guard || __builtin_popcountll(source->uses) != 1 ||
+            source->uses != plait_size_variables(source->value))
+            continue;
+        const plait_variable *loop = &nest->variables[__builtin_ctzll(source->uses)];
+        double row_bytes = element_bytes *
+                           plait_nest_count(e->fusion, nest,
+                                            plait_size_variables(start) & ~plait_variable_bit(v)) *
+                           e->fusion->isa->lanes;
+        plait_size later =
+            plait_size_min(e->sizes,
+                           plait_size_affine(e->sizes, loop->size, 1,
+                                             (int64_t)ceil(BYTES_AHEAD / fmax(row_bytes, 1))),
+                           plait_size_affine(e->sizes, loop->extent, 1, -1));
+        int32_t indices =
+            plait_emit_buffer(e, e->fusion->memories[source->node->id].storage, PLAIT_I64);
+        const char *index = plait_emit_size(
+            e, plait_size_substitute(e->sizes, source->value, &loop->size, &later, 1));
+        plait_scope_line(scope, "{ const i64 x%d = m%d[%s]; __builtin_prefetch(&m%d[%s]); }", v,
+                         indices, index, buffer, plait_emit_size(e, start));
+    }
+}
+
+void plait_emit_fetch(plait_emitter *e, plait_scope *scope, const plait_expr *load, int32_t buffer,
+                      plait_size start) {
+    const plait_nest *nest = e->nest;
+    fetch_next_tile(e, scope, buffer, start, !load);
+    if (load || nest->scatters)
+        fetch_named_row(e, scope, load ? load->node : nest->root, buffer, start);
+    if (load)
+        fetch_next_row(e, scope, load, buffer, start);
+}
