@@ -28,6 +28,8 @@ from torch.export import Dim
 import plait
 from plait import _segment, _weights
 
+WRAPPERS = "runtime_wrappers.py"  # of AOTAutograd
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -35,7 +37,7 @@ def path(tmp_path):
 
 
 def files_run_by(call):
-    """The Python files of Plait and of AOTAutograd that a call enters, after a few like it."""
+    """Which of WRAPPERS and Plait's Python files a call enters, after a few like it."""
     for _ in range(3):
         call()
     files = set()
@@ -44,7 +46,7 @@ def files_run_by(call):
         call()
     finally:
         sys.setprofile(None)
-    return {file.name for file in files if file.parent.name in ("plait", "_aot_autograd")}
+    return {file.name for file in files if file.match("plait/*") or file.name == WRAPPERS}
 
 
 def test_a_steady_call_runs_no_wrapper():
@@ -57,7 +59,7 @@ def test_a_steady_call_runs_no_wrapper():
 @pytest.mark.parametrize("function", [lambda x: x.mul_(-1) + 1, lambda x: (x.t(), x + 1)])
 def test_mutations_and_aliases_keep_their_wrapper(function):
     fast, x = compiled(function), torch.randn(4, 16)
-    assert "runtime_wrappers.py" in files_run_by(lambda: fast(x))
+    assert WRAPPERS in files_run_by(lambda: fast(x))
 
 
 def test_a_change_of_grad_mode_outlasts_the_graph():
