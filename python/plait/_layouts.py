@@ -1,14 +1,16 @@
 """Holds a Dynamo graph to the layouts that its tensors have in eager mode."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch._dynamo.guards import GuardBuilder, install_guard
 from torch._dynamo.source import TensorProperty, TensorPropertySource
+from torch._functorch import config as aot_config
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node, map_arg
 
-from plait._sizes import example_value, expression, is_plain, layout_order
+from plait._sizes import example_value, expression, is_dense, is_plain, layout_order
 
 # These change the layout of the very tensor that an earlier node has as its example.
 _RESHAPE_IN_PLACE = {
@@ -127,6 +129,15 @@ def keep_strides(module: GraphModule) -> None:
             if order:  # The examples that follow were made from a wrong one.
                 doubted.add(laid)
     module.recompile()
+
+
+def separate_tangents(module: GraphModule) -> AbstractContextManager[Any]:
+    """AOTAutograd copies a result's gradient to the result's own strides, and loses elements if
+    those overlap, as after `unfold`. In this context it takes such a gradient as contiguous."""
+    results = map(_example, module.graph.output_node().all_input_nodes)
+    if all(result is None or is_dense(result) for result in results):
+        return nullcontext()
+    return aot_config.patch(guess_tangent_strides_as_outputs=False)
 
 
 def guard_offsets(module: GraphModule) -> None:

@@ -56,7 +56,8 @@ def backend(
         partition_fn=_part_forward_from_backward,
         decompositions=_decompositions.for_compile(),
     )
-    return direct.choose(compiler(module, example_inputs))
+    with _layouts.separate_tangents(module):
+        return direct.choose(compiler(module, example_inputs))
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:

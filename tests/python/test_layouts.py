@@ -71,6 +71,15 @@ def test_gradients_through_storage():
             assert_same(*(torch.autograd.grad(y.square().sum(), x) for y in results))
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x: x.sin().unfold(0, 3, 1), lambda x: x.sin().as_strided((17, 3), (1, 1))]
+)
+def test_the_gradient_of_a_result_that_overlaps_itself(function):
+    with torch.enable_grad():
+        x, seed = torch.randn(19, requires_grad=True), torch.randn(17, 3)
+        assert_same(*(torch.autograd.grad(f(x), x, seed) for f in (compiled(function), function)))
+
+
 @pytest.mark.parametrize("offset", [None, 1])
 def test_a_view_reaches_around_an_input_at_any_offset(offset):
     def around(x):
