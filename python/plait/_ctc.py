@@ -56,7 +56,7 @@ def _ctc_loss(
     ):
         return NotImplemented
     longest = targets.size(-1) if isinstance(labels, Tensor) else max(*labels, 0)
-    longest = torch.sym_min(longest, scores.size(0))  # type: ignore[no-untyped-call]
+    longest = torch.sym_min(longest, scores.size(0))
     loss = _ctc(batched, targets, *lengths, longest, blank, reduction, zero_infinity)[0]
     return loss if scores.dim() == 3 else loss.reshape(())
 

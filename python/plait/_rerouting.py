@@ -14,6 +14,7 @@ import torch
 from torch._C import DispatchKey
 from torch._dynamo import symbolic_convert
 from torch._ops import OpOverload
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves
 
 Kernel = Callable[..., Any]
@@ -42,6 +43,11 @@ def is_compiling() -> bool:
     return getattr(backend, "__module__", None) == "plait.backend"
 
 
+def _is_ordinary(x: torch.Tensor) -> bool:
+    is_dense = x.is_cpu and x.layout == torch.strided
+    return is_dense and not x.is_complex() and not is_traceable_wrapper_subclass(x)
+
+
 def _applies(args: tuple[Any, ...]) -> bool:
     """Plait's own ops take plain CPU tensors, and have no rules for `torch.func` or tangents."""
     if not (_is_exporting.get() or is_compiling()):
@@ -50,7 +56,7 @@ def _applies(args: tuple[Any, ...]) -> bool:
     if is_transformed or torch.autograd.forward_ad._current_level >= 0:
         return False
     tensors = [x for x in tree_leaves(args) if isinstance(x, torch.Tensor)]
-    return all(x.is_cpu and x.layout == torch.strided and not x.is_complex() for x in tensors)
+    return all(map(_is_ordinary, tensors))
 
 
 def wrapped(original: Kernel, replacement: Kernel) -> Kernel:

@@ -80,6 +80,20 @@ def test_float64_and_channels_last():
     check_layers([(function, x) for function in functions], bound=1e-13)
 
 
+def test_an_empty_batch():
+    functions = [f for family in ("pooling", "resizing", "sampling") for f in ON_IMAGES[family]]
+    check_layers(
+        [(nn.Linear(2, 2), torch.randn(2)), *((f, torch.randn(0, 4, 9, 7)) for f in functions)]
+    )
+
+
+def test_function_transforms_get_pytorchs_own_resizing():
+    check(
+        torch.func.grad(lambda x: resize("bilinear", size=(5, 7))(x).square().sum()),
+        torch.randn(1, 2, 3, 4),
+    )
+
+
 def test_bytes_are_resized_exactly_as_in_eager():
     def resized(x):
         return [

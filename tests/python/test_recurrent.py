@@ -91,6 +91,11 @@ def test_other_float_types_at_length_one_and_more(dtype, bound):
     )
 
 
+def test_an_empty_batch():
+    layers = [LAYERS[name]() for name in ("gru", "projected")]
+    check_layers([(layer, sequence(layer, 4, batch=0)) for layer in layers])
+
+
 def test_dropout_comes_between_layers():
     layer = nn.RNN(1, 1, 2, nonlinearity="relu", bias=False, dropout=0.25)
     for name, weight in layer.named_parameters():
