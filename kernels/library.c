@@ -32,6 +32,7 @@ static const struct {
     [PLAIT_DRIVER_PAIRS] = {"plait_drive_product",
                             "#define PAIRS 1\n#include \"product.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_DEPTHWISE] = {"plait_drive_depthwise", "#include \"depthwise.c\"\n"},
+    [PLAIT_DRIVER_STRIPS] = {"plait_drive_strips", "#include \"strips.c\"\n"},
     [PLAIT_DRIVER_WINOGRAD] = {"plait_drive_winograd",
                                "#include \"winograd.c\"\n#include \"tile.c\"\n"},
     [PLAIT_DRIVER_ATTENTION] = {"plait_drive_attention",

@@ -5,21 +5,22 @@
 
 /* Asks for the memory that an access will need `trips` further on in `loop`. */
 static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
-                  int32_t loop, int64_t trips, bool to_write) {
+                  int32_t loop, const char *trips, bool to_write) {
     plait_size now = e->nest->variables[loop].size;
     if (plait_size_is_const(now) || !plait_size_uses(start, now))
         return;
-    plait_size later = plait_size_affine(e->sizes, now, 1, trips);
-    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s], %d);", buffer,
-                     plait_emit_size(e, plait_size_substitute(e->sizes, start, &now, &later, 1)),
-                     to_write);
+    plait_size later = plait_size_affine(e->sizes, now, 1, 1);
+    plait_size next = plait_size_substitute(e->sizes, start, &now, &later, 1);
+    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s + %s * (%s)], %d);", buffer,
+                     plait_emit_size(e, start), trips,
+                     plait_emit_size(e, plait_size_sub(e->sizes, next, start)), to_write);
 }
 
 /* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
 static void fetch_next_tile(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
                             bool to_write) {
     if (e->nest->anchor)
-        fetch(e, scope, buffer, start, e->nest->loops.at[1], e->fusion->isa->tile_rows, to_write);
+        fetch(e, scope, buffer, start, e->nest->loops.at[1], "tile.ahead", to_write);
 }
 
 static const plait_expr *find_fold(const plait_nest *nest, const plait_expr *load, int32_t *loop) {
@@ -43,7 +44,7 @@ static void fetch_next_row(plait_emitter *e, plait_scope *scope, const plait_exp
                    find_fold(nest, expr, &other) && other > own;
     }
     if (earlier == 1 && rows > 0 && !nest->scatters)
-        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], 1, false);
+        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], "1", false);
 }
 
 /* Rows that data names: the index of a later one is read early. */

@@ -115,11 +115,17 @@ static void emit_finish(plait_emitter *e) {
     plait_scope_line(e->top, "const i64 x%d = tile.batch;", loops[0]);
     e->scopes[loops[0]] = e->top;
     e->top->trips = e->nest->variables[loops[0]].extent;
-    plait_scope *row = plait_scope_open_loop(e, e->top, loops[1]);
-    emit_result(e, plait_scope_open_loop(e, row, loops[2]));
-    plait_scope_close_loop(e, loops[2], "(u64)tile.column / LANES",
-                           "(i64)((u64)(tile.column + tile.columns + LANES - 1) / LANES)");
-    plait_scope_close_loop(e, loops[1], "tile.row", "tile.row + tile.rows");
+    /* Going down a register tile, what belongs to a column is loaded once. */
+    bool goes_down = e->nest->anchor->attrs.panel > 0;
+    int32_t order[] = {loops[1 + goes_down], loops[2 - goes_down]};
+    emit_result(e, plait_scope_open_loop(e, plait_scope_open_loop(e, e->top, order[0]), order[1]));
+    for (int32_t i = 1; i >= 0; i--) {
+        if (order[i] == loops[1])
+            plait_scope_close_loop(e, loops[1], "tile.row", "tile.row + tile.rows");
+        else
+            plait_scope_close_loop(e, loops[2], "(u64)tile.column / LANES",
+                                   "(i64)((u64)(tile.column + tile.columns + LANES - 1) / LANES)");
+    }
 }
 
 /* Only the symbols that the body names are declared, so its text does not depend on the others. */

@@ -91,6 +91,8 @@ static void need_conv_scratch(plait_emitter *e, plait_size depth, plait_size tap
         need_scratch(e, PLAIT_BLOCK_ROWS * panel, depth, taps);
     } else if (e->task.driver == PLAIT_DRIVER_DEPTHWISE) {
         need_scratch(e, isa->tile_rows * panel, node->shape.at[node->shape.dims - 1], taps);
+    } else if (e->task.driver == PLAIT_DRIVER_STRIPS) {
+        need_scratch(e, PLAIT_STRIP_LENGTH * panel, node->shape.at[node->shape.dims - 1], taps);
     } else {
         int64_t outputs = panel * PLAIT_PATCH_SIDE * PLAIT_PATCH_SIDE;
         int64_t weights = PLAIT_PATCH_POINTS * (PLAIT_PATCH_SLICE * panel + isa->lanes);
@@ -134,7 +136,10 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
             depth = plait_size_mul(e->sizes, depth, taps);
             taps = plait_size_const(e->sizes, 1);
         }
-        all_taps = plait_size_mul(e->sizes, all_taps, taps);
+        bool is_strip = e->task.driver == PLAIT_DRIVER_STRIPS && d + 1 == slides;
+        int64_t further = is_strip ? PLAIT_STRIP_LENGTH - 1 : 0;
+        all_taps =
+            plait_size_mul(e->sizes, all_taps, plait_size_affine(e->sizes, taps, 1, further));
         plait_scope_line(
             scope, "    .slides[%d] = {%s, %s, %s, %" PRId64 ", %" PRId64 ", %" PRId64 ", %s},", d,
             plait_emit_size(e, node->shape.at[1 + d]),

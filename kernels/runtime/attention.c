@@ -237,6 +237,7 @@ static void attend_rows(const plait_call *call, head *work, range rows) {
         tile.rows = next_tile_rows(rows.end - at);
         take_queries(problem, &tile, batch, done.batch - batch * problem->heads, done.row);
         attend(work, &tile);
+        done.ahead = at + tile.rows < rows.end ? tile.rows : 0;
         for (i64 row = 0; row < tile.rows; row += done.rows) {
             done.data = work->sums + row * work->sums_stride;
             done.rows = min(tile.rows - row, problem->queries - done.row);

@@ -84,6 +84,7 @@ void plait_drive_depthwise(const plait_call *call, const void *problem) {
             for (i64 row = 0; row < rows; row += TILE_ROWS) {
                 done.row = first + row;
                 done.rows = min(TILE_ROWS, rows - row);
+                done.ahead = min(TILE_ROWS, rows - row - done.rows);
                 convolve_panel(&w, w.table + row, b, sums, &done);
                 product->finish(call, &done);
             }

@@ -37,12 +37,17 @@ static void take_slice(const block *work, tile_job *job, i64 k, const plait_tile
     job->ahead_step = 0;
 }
 
-/* One panel of `b` against every row of the block. `next` is the column that follows. */
-static void multiply_panel(const block *work, i64 column, i64 next) {
+INLINE const float *packed_column(const block *work, i64 column, i64 total) {
+    const i64 within = (uint64_t)column % PANEL;
+    return work->b + (column - within) * total + within;
+}
+
+/* Columns of one panel against every row of the block. `next` is the column that follows. */
+static void multiply_panel(const block *work, range columns, i64 next) {
     const plait_product *product = work->product;
     i64 total = work->windows.taps * product->depth, tile_count = ceil_div(work->rows, TILE_ROWS);
-    plait_tile done = {.stride = PANEL, .batch = work->batch, .column = column};
-    done.columns = min(PANEL, product->columns - column);
+    plait_tile done = {.stride = PANEL, .batch = work->batch, .column = columns.begin};
+    done.columns = columns.end - columns.begin;
     tile_job job = {.tap_stride = PLAIT_TABLE_ROWS, .depth = product->depth};
     job.b_stride = job.sums_stride = PANEL;
     /* The tiles fetch the next slice between them, and skip lines if they are too few. */
@@ -55,9 +60,9 @@ static void multiply_panel(const block *work, i64 column, i64 next) {
         job.count = min(work->slice, total - k);
         job.accumulate = k > 0;
         if (product->packing == PLAIT_PACKED) {
-            job.b = work->b + column * total + k * PANEL;
+            job.b = packed_column(work, columns.begin, total) + k * PANEL;
             job.ahead = (const char *)(k + job.count < total ? job.b + job.count * PANEL
-                                                             : work->b + next * total);
+                                                             : packed_column(work, next, total));
         } else {
             take_slice(work, &job, k, &done);
         }
@@ -69,6 +74,7 @@ static void multiply_panel(const block *work, i64 column, i64 next) {
             multiply_tile(&job, done.rows, done.columns);
             job.ahead += job.count * job.ahead_step;
             done.row = work->row + row;
+            done.ahead = row + done.rows < work->rows ? done.rows : 0;
             if (k == total)
                 product->finish(work->call, &done);
         }
@@ -78,7 +84,7 @@ static void multiply_panel(const block *work, i64 column, i64 next) {
 EXPORT plait_driver plait_drive_product;
 void plait_drive_product(const plait_call *call, const void *problem) {
     const plait_product *product = problem;
-    share mine = find_share(call, product, PANEL);
+    share mine = find_share(call, product, PANEL / 2);
     if (mine.rows.begin == mine.rows.end)
         return;
     block work = {.call = call, .product = product, .sums = call->scratch};
@@ -99,10 +105,10 @@ void plait_drive_product(const plait_call *call, const void *problem) {
         for (work.row = mine.rows.begin; work.row < mine.rows.end; work.row += work.rows) {
             work.rows = min(height, mine.rows.end - work.row);
             point_at_rows(&work.windows, (const float *)product->a + a_offset, work.row, work.rows);
-            for (i64 column = mine.columns.begin; column < mine.columns.end; column += PANEL) {
-                bool again =
-                    column + PANEL >= mine.columns.end && work.row + work.rows < mine.rows.end;
-                multiply_panel(&work, column, again ? mine.columns.begin : column + PANEL);
+            for (i64 column = mine.columns.begin, end; column < mine.columns.end; column = end) {
+                end = min(mine.columns.end, round_up(column + 1, PANEL));
+                bool again = end == mine.columns.end && work.row + work.rows < mine.rows.end;
+                multiply_panel(&work, (range){column, end}, again ? mine.columns.begin : end);
             }
         }
     }

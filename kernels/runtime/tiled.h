@@ -18,6 +18,8 @@ enum {
     PLAIT_PATCH_SIDE = 4,
     PLAIT_PATCH_POINTS = 36,
     PLAIT_PATCH_SLICE = 32,
+    /* A depthwise convolution makes this many neighbouring outputs at once. */
+    PLAIT_STRIP_LENGTH = 8,
     PLAIT_BLAS_BLOCK = 256,
     /* Attention scores this many keys before it looks at their values. */
     PLAIT_KEY_BLOCK = 512,
@@ -30,6 +32,9 @@ typedef struct plait_tile {
     int64_t batch;
     int64_t row, rows;
     int64_t column, columns; /* the first is a multiple of the vector length */
+    /* How many rows further on the next tile is, whose memory can be fetched meanwhile. 0 at the
+     * end of a share: to fetch another thread's rows would take them from its cache. */
+    int64_t ahead;
 } plait_tile;
 
 /* Generated: applies the fused elementwise operations to a tile, and writes it where it belongs. */

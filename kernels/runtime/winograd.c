@@ -191,6 +191,7 @@ static void finish_panel(const block *work, const float *sums, i64 column) {
         if (!transform_sums(sums + patch * SUM_STRIDE, done.columns, work->outputs))
             convolve_directly(work, patch, &done);
         done.rows = min(SIDE, width - left);
+        done.ahead = left + SIDE < width ? SIDE : 0;
         for (i64 y = 0; y < min(SIDE, height - top); y++) {
             done.data = work->outputs + y * SIDE * PANEL;
             done.row = (image * height + top + y) * width + left;

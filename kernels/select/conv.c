@@ -151,6 +151,14 @@ static plait_value skew(const selector *s, plait_value weight, int64_t width) {
     return plait_build_reshape(graph, select_move_dim(s, x, 3, 2), &weight->shape);
 }
 
+/* Whether neighbouring windows share inputs, on lines long enough to fill most of a strip. */
+static bool suits_strips(const selector *s, const convolution *conv) {
+    int32_t d = conv->slides - 1;
+    return plait_size_is(conv->group_inputs, 1) && conv->geometry.dilation[d] == 1 &&
+           conv->geometry.stride[d] == 1 && conv->weight->shape.at[2 + d]->low > 1 &&
+           2 * select_estimate(s, conv->result.at[1 + d]) > PLAIT_STRIP_LENGTH;
+}
+
 static plait_value convolve_depthwise(const selector *s, convolution conv) {
     plait_graph *graph = s->graph;
     int32_t channel = conv.slides + 1;
@@ -168,7 +176,7 @@ static plait_value convolve_depthwise(const selector *s, convolution conv) {
         conv.weight = skew(s, conv.weight, conv.group_inputs->constant);
     conv.geometry.groups = 1;
     conv.group_outputs = conv.result.at[channel];
-    return drive(s, conv, PLAIT_DRIVER_DEPTHWISE);
+    return drive(s, conv, suits_strips(s, &conv) ? PLAIT_DRIVER_STRIPS : PLAIT_DRIVER_DEPTHWISE);
 }
 
 /* Times count multiply-adds of vectors, for one input channel and one vector of output channels. */

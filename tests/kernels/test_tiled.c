@@ -19,9 +19,9 @@ static void on_each_isa(test_case *c, const int64_t (*sizes)[2], int32_t count) 
 }
 
 static void matmul_is_exact_around_every_tile_size(void **state) {
-    static const int64_t sizes[][2] = {{1, 1},   {2, 15},   {3, 16},  {4, 17},  {5, 33},
-                                       {6, 63},  {7, 64},   {13, 65}, {37, 49}, {145, 7},
-                                       {300, 3}, {20, 260}, {0, 5},   {5, 0}};
+    static const int64_t sizes[][2] = {{1, 1},   {2, 15},  {3, 16},  {4, 17},  {5, 33},  {6, 63},
+                                       {7, 64},  {13, 65}, {37, 49}, {145, 7}, {300, 3}, {20, 260},
+                                       {1, 192}, {2, 161}, {0, 5},   {5, 0}};
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
     test_output(&c, plait_build_matmul(c.graph, INPUT(&c, S0, 131), INPUT(&c, 131, S1)));
     test_output(&c, plait_build_matmul(c.graph, INPUT(&c, 2, 7, S0), INPUT(&c, 2, S0, S1)));
@@ -161,6 +161,27 @@ static void assert_uses(test_case *c, const char *driver) {
     plait_plan_destroy(plan);
 }
 
+static void depthwise_strips_are_exact_for_each_length_and_window(void **state) {
+    static const int64_t sizes[][2] = {{1, 7}, {2, 8}, {1, 9}, {3, 25}, {0, 7}};
+    static const struct {
+        int64_t channels, taps;
+        plait_conv_geometry geometry;
+    } layers[] = {
+        {83, 3, {83, {1, 1}, {1, 1}, {1, 1}}}, {33, 2, {33, {2, 1}, {0, 0}, {1, 1}}},
+        {16, 4, {16, {1, 1}, {2, 3}, {2, 1}}}, {9, 5, {9, {1, 1}, {0, 2}, {1, 1}}},
+        {64, 7, {64, {1, 1}, {3, 3}, {1, 1}}},
+    };
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(layers); i++) {
+        plait_value x = plait_build_permute(c.graph, INPUT(&c, S0, 9, S1, layers[i].channels),
+                                            (int32_t[]){0, 3, 1, 2});
+        plait_value weight = WEIGHT(&c, layers[i].channels, 1, 3, layers[i].taps);
+        test_output(&c, plait_build_conv(c.graph, x, weight, &layers[i].geometry));
+    }
+    assert_uses(&c, "plait_drive_strips");
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
 static void winograd_is_accurate_around_every_patch_size(void **state) {
     static const int64_t sizes[][2] = {{1, 3}, {2, 5}, {1, 6}, {1, 7}, {2, 13}, {0, 4}};
     static const struct {
@@ -242,6 +263,7 @@ int main(void) {
         TEST_WITH_FIXTURE(an_operand_that_joins_dimensions_is_copied_exactly),
         TEST_WITH_FIXTURE(convolution_is_exact_for_each_geometry),
         TEST_WITH_FIXTURE(convolution_takes_over_padding_with_zeros),
+        TEST_WITH_FIXTURE(depthwise_strips_are_exact_for_each_length_and_window),
         TEST_WITH_FIXTURE(winograd_is_accurate_around_every_patch_size),
         TEST_WITH_FIXTURE(winograd_keeps_an_infinity_to_its_own_windows),
         TEST_WITH_FIXTURE(attention_matches_a_plain_softmax),
