@@ -63,6 +63,10 @@ def _example(node: Node) -> Any:
     return value if is_ordinary else None
 
 
+def _is_contiguous(tensor: torch.Tensor) -> bool:
+    return is_dense(tensor, list(range(tensor.dim())))
+
+
 def _stand_in(node: Node) -> Any:
     """A real value like the node's example."""
     value = node.meta.get("example_value")
@@ -77,7 +81,7 @@ def _stand_in(node: Node) -> Any:
 def _order_in_eager(node: Node) -> list[int] | None:
     """Runs an op that tracing may have wrong, and returns its layout if that is so."""
     operands = [x for x in map(_example, node.all_input_nodes) if x is not None]
-    if _name(node) not in _MISTRACED or all(is_plain(x, list(range(x.dim()))) for x in operands):
+    if _name(node) not in _MISTRACED or all(map(_is_contiguous, operands)):
         return None
     call: Any = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
     try:
@@ -105,6 +109,27 @@ def _lay_out(node: Node, order: list[int]) -> Node:
     return laid
 
 
+def _changed_by_copy(tensor: torch.Tensor, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    return tensor.copy_(getattr(tensor.clone(), method)(*args, **kwargs))
+
+
+def _keep_layout_in_place(node: Node) -> None:
+    """Tracing replaces an in-place method by an op whose result may be contiguous. A copy into a
+    tensor is the one change that it always traces with that tensor's strides."""
+    name, example = _name(node), _example(node)
+    if node.op != "call_method" or example is None or name in _RESHAPE_IN_PLACE:
+        return
+    writes = name.endswith("_") and not name.startswith(
+        ("_", "detach_", "requires_grad_", "share_")
+    )
+    if writes and is_dense(example) and not _is_contiguous(example):
+        with node.graph.inserting_before(node):
+            arguments = (node.args[0], name, *node.args[1:])
+            change = node.graph.call_function(_changed_by_copy, arguments, node.kwargs)
+        node.replace_all_uses_with(change, propagate_meta=True)
+        node.graph.erase_node(node)
+
+
 def keep_strides(module: GraphModule) -> None:
     """Gives each new tensor its strides from eager mode, which later views and the caller see.
 
@@ -128,6 +153,8 @@ def keep_strides(module: GraphModule) -> None:
             laid = _lay_out(node, order or layout_order(example))
             if order:  # The examples that follow were made from a wrong one.
                 doubted.add(laid)
+    for node in list(graph.nodes):
+        _keep_layout_in_place(node)
     module.recompile()
 
 

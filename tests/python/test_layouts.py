@@ -152,6 +152,21 @@ def test_strides_that_tracing_gets_wrong(dynamic):
     check_exactly(mistraced, x, y, dynamic=dynamic)
 
 
+def test_changes_in_place_keep_the_layout():
+    def changed(x):
+        a, b, c, index = x + 1, x + 2, (x + 3).contiguous(), torch.tensor([0, 2, 0])
+        a.index_add_(0, index, x[:3])
+        c.t().cumsum_(0)
+        return a, b.masked_fill_(x > 0, 1).tril_().relu_(), c, a.t().view(-1)
+
+    x = torch.randn(5, 4).t()
+    check_exactly(changed, x)
+    with torch.enable_grad():
+        x.requires_grad_()
+        totals = [sum(y.square().sum() for y in f(x)) for f in (compiled(changed), changed)]
+        assert_same(*(torch.autograd.grad(total, x) for total in totals))
+
+
 def test_results_keep_their_gaps():
     def gapped(x):
         empties = torch.empty_strided((5,), (4,)), x.new_empty_strided((2, 3), (0, 2))
