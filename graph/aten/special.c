@@ -29,16 +29,11 @@ static plait_value spherical_bessel(aten_lowering *l) {
     return aten_where(l, aten_is_infinite(l, x), aten_number(l, x, 0), ratio);
 }
 
-static plait_value zeta(aten_lowering *l, double order, plait_value x) {
-    return aten_binary(l, PLAIT_FN_ZETA, aten_number(l, x, order), x);
-}
-
 /* Below 1/2 it is reflected, as in PyTorch, which leaves it finite at the negative integers. */
 static plait_value trigamma(aten_lowering *l, plait_value x) {
     plait_value is_reflected = aten_with_number(l, PLAIT_FN_LT, x, 0.5);
     plait_value mirrored = aten_binary(l, PLAIT_FN_SUB, aten_number(l, x, 1), x);
-    plait_value sum = zeta(l, 2, aten_where(l, is_reflected, mirrored, x));
-    sum = aten_where(l, aten_is_infinite(l, x), aten_number(l, x, 0), sum);
+    plait_value sum = aten_unary(l, PLAIT_FN_TRIGAMMA, aten_where(l, is_reflected, mirrored, x));
     plait_value sine = aten_unary(l, PLAIT_FN_SIN, aten_with_number(l, PLAIT_FN_MUL, x, M_PI));
     plait_value whole =
         aten_binary(l, PLAIT_FN_DIV, aten_number(l, x, M_PI * M_PI), aten_power(l, sine, 2));
@@ -52,8 +47,8 @@ static plait_value polygamma(aten_lowering *l) {
     if (n < 2)
         return n == 0 ? aten_unary(l, PLAIT_FN_DIGAMMA, point(l)) : trigamma(l, point(l));
     double order = (double)n + 1;
-    return aten_with_number(l, PLAIT_FN_MUL, zeta(l, order, point(l)),
-                            n % 2 ? tgamma(order) : -tgamma(order));
+    plait_value x = point(l), zeta = aten_binary(l, PLAIT_FN_ZETA, aten_number(l, x, order), x);
+    return aten_with_number(l, PLAIT_FN_MUL, zeta, n % 2 ? tgamma(order) : -tgamma(order));
 }
 
 static plait_value polynomial_at(aten_lowering *l, plait_value x) {

@@ -17,6 +17,7 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
  * zero, so a lowering adds a check. Shifts by a count outside the type give what PyTorch gives.
  * `last` is its second operand. `random` takes an int64 key and counter, and gives 64 random bits.
  * Integer `pow` with a negative exponent truncates. A polynomial takes a point, then a degree.
+ * `trigamma` is for positive operands.
  */
 #define PLAIT_FUNCTIONS(X)                                                                         \
     X(ADD, add, 2, PLAIT_ON_NUMBER, false, 1)                                                      \
@@ -63,16 +64,17 @@ enum { PLAIT_ON_BITS = 3, PLAIT_ON_NUMBER = 6, PLAIT_ON_ANY = 7 };
     X(ASIN, asin, 1, PLAIT_ON_FLOAT, false, 40)                                                    \
     X(ACOS, acos, 1, PLAIT_ON_FLOAT, false, 40)                                                    \
     X(ATAN, atan, 1, PLAIT_ON_FLOAT, false, 60)                                                    \
-    X(ERFC, erfc, 1, PLAIT_ON_FLOAT, false, 100)                                                   \
     X(ATAN2, atan2, 2, PLAIT_ON_FLOAT, false, 80)                                                  \
     X(HYPOT, hypot, 2, PLAIT_ON_FLOAT, false, 40)                                                  \
     X(COPYSIGN, copysign, 2, PLAIT_ON_FLOAT, false, 2)                                             \
     X(POW, pow, 2, PLAIT_ON_NUMBER, false, 80)                                                     \
     X(LGAMMA, lgamma, 1, PLAIT_ON_FLOAT, false, 300)                                               \
     X(DIGAMMA, digamma, 1, PLAIT_ON_FLOAT, false, 200)                                             \
+    X(TRIGAMMA, trigamma, 1, PLAIT_ON_FLOAT, false, 150)                                           \
     X(ZETA, zeta, 2, PLAIT_ON_FLOAT, false, 800)                                                   \
     X(IGAMMA, igamma, 2, PLAIT_ON_FLOAT, false, 4000)                                              \
     X(IGAMMAC, igammac, 2, PLAIT_ON_FLOAT, false, 4000)                                            \
+    X(ERFC, erfc, 1, PLAIT_ON_FLOAT, false, 40)                                                    \
     X(ERFCX, erfcx, 1, PLAIT_ON_FLOAT, false, 100)                                                 \
     X(ERFINV, erfinv, 1, PLAIT_ON_FLOAT, false, 60)                                                \
     X(NDTRI, ndtri, 1, PLAIT_ON_FLOAT, false, 800)                                                 \

@@ -57,12 +57,15 @@ INLINE vf64 hankel_growth(int order, vf64 x) {
 /* e^x K(x), for x >= 3. The expansion diverges too soon here, so this runs backward through the
  * recurrence of the confluent function U(order + k + 1/2, 2 order + 1, 2x), as Temme does. */
 OUTLINED vf64 scaled_decay(double order, vf64 x) {
-    vf64 ratio = {0}, sum = splat_f64(1);
+    vf64 inverse = 0.5 / x, later = {0}, current = splat_f64(1), sum = current;
     for (int k = 48; k > 0; k--) {
-        ratio = 1 / (2 * (x + (double)k) - ((k + 0.5) * (k + 0.5) - order * order) * ratio);
-        sum = 1 + ((k - 0.5) * (k - 0.5) - order * order) / k * ratio * sum;
+        vf64 earlier = (1 + 2.0 * k * inverse) * current -
+                       ((k + 0.5) * (k + 0.5) - order * order) * inverse * inverse * later;
+        sum = earlier + ((k - 0.5) * (k - 0.5) - order * order) / k * inverse * sum;
+        later = current;
+        current = earlier;
     }
-    return sqrt_f64(PI / 2 / x) / sum;
+    return sqrt_f64(PI * inverse) * current / sum;
 }
 
 /* The factor that the series of order 1 have and those of order 0 lack. */

@@ -29,6 +29,17 @@ OUTLINED vf64 digamma_f64(vf64 x) {
            CHOOSE(below(x, 0), digamma_reflection(x), (vf64){0});
 }
 
+/* For x > 0. */
+OUTLINED vf64 trigamma_f64(vf64 x) {
+    vf64 skipped = {0}, tail = {0};
+    for (int i = 0; i < SHIFT; i++, x += 1)
+        skipped += 1 / (x * x);
+    vf64 inverse = 1 / x;
+    for (int k = BERNOULLI_COUNT; k > 0; k--)
+        tail = (tail + bernoulli[k - 1]) * inverse * inverse;
+    return skipped + inverse * (1 + inverse / 2 + tail);
+}
+
 /* x^-s for a whole s below 16. */
 INLINE vf64 inverse_power(vf64 x, vf64 s) {
     vf64 power = splat_f64(1), factor = 1 / x;
@@ -113,6 +124,7 @@ BY_LANE(igamma, f64, split_gamma(x, y).lower)
 BY_LANE(igammac, f64, split_gamma(x, y).upper)
 
 UNARY_IN_F64(digamma)
+UNARY_IN_F64(trigamma)
 BINARY_IN_F64(zeta)
 BINARY_IN_F64(igamma)
 BINARY_IN_F64(igammac)

@@ -1,6 +1,6 @@
 /* The special functions of graph/ir/function.h. Only a kernel that uses one includes this.
  *
- * They are computed in float64 whatever their type. A lane's result does not depend on the other
+ * Most are computed in float64 whatever their type. A lane's result does not depend on the other
  * lanes, though a branch that no lane takes is skipped. */
 #ifndef PLAIT_RUNTIME_SPECIAL_H
 #define PLAIT_RUNTIME_SPECIAL_H
@@ -8,6 +8,21 @@
 #include "bessel.h"
 #include "gamma.h"
 #include "polynomials.h"
+
+SLEEF_UNARY_F64(erfc, erfc, _u15)
+
+/* (1 + 2x) e^(x^2) erfc x is smooth in (x - 2) / (x + 2). */
+INLINE vf32 erfc_f32(vf32 signed_x) {
+    static const float series[] = {2.16677893e-5F, -0.000373059068F, -0.00125137481F, 0.0012824425F,
+                                   0.00863949147F, -0.00804796596F,  -0.0542057217F,  0.164053647F,
+                                   -0.166031297F,  -0.0927639169F,   1.27697839F};
+    vf32 x = at_most(splat_f32(10.1F), abs_f32(signed_x)), square = x * x;
+    vf32 scaled = polynomial((x - 2) / (x + 2), series, 11) / (1 + 2 * x);
+    /* The exponential would magnify what the square lost to rounding. */
+    vf32 high = (vf32)((vi32)x & -4096), lost = (high * high - square) + (x - high) * (x + high);
+    vf32 tail = (scaled - scaled * lost) * exp_f32(-square);
+    return where_f32(signed_x < 0, 2 - tail, tail);
+}
 
 /* e^(x^2) erfc x for x >= 0. Times x + 4, it is a smooth function of (x - 4) / (x + 4), to which
  * these coefficients are a Chebyshev fit. */
@@ -63,24 +78,34 @@ INLINE vf64 erfinv_f64(vf64 x) {
     return invert_erf(x, 1 - abs_f64(x));
 }
 
-/* erfinv(x) / x is smooth in w = -log(1 - x^2), and for a large w in its root. */
-INLINE vf32 erfinv_f32(vf32 x) {
+/* erfinv(x) / x is smooth in w = -log(1 - x^2), and for a large w in its root. This holds up to w
+ * = 16. */
+INLINE vf32 erfinv_ratio(vf32 w) {
     static const float centre[] = {
         -8.93192597e-9F, 2.33359672e-8F,  4.68131348e-7F,  -3.46398527e-6F, -4.97241969e-6F,
         0.000218349386F, -0.00125272639F, -0.00417739288F, 0.246640279F,    1.50140936F};
     static const float tail[] = {0.000129241755F, -0.000319926673F, -7.60479017e-5F, 0.00149722251F,
                                  -0.00358781577F, 0.00568267852F,   -0.00763913903F, 0.00944574382F,
                                  1.00167507F,     2.83297679F};
-    vf32 w = -log_f32((1 - x) * (1 + x));
-    return x * where_f32(w < 5, polynomial(w - 2.5F, centre, 10),
-                         polynomial(sqrt_f32(w) - 3, tail, 10));
+    return where_f32(w < 5, polynomial(w - 2.5F, centre, 10),
+                     polynomial(sqrt_f32(w) - 3, tail, 10));
+}
+
+INLINE vf32 erfinv_f32(vf32 x) {
+    return x * erfinv_ratio(-log_f32((1 - x) * (1 + x)));
 }
 
 INLINE vf64 ndtri_f64(vf64 p) {
     return 1.4142135623730951 * invert_erf(2 * p - 1, 2 * min_f64(p, 1 - p));
 }
 
+INLINE vf32 ndtri_f32(vf32 p) {
+    vf32 w = -log_f32(4 * p * (1 - p)), near = 1.41421356F * (2 * p - 1) * erfinv_ratio(w);
+    vb8 is_far = (w > 16) & (p > 0);
+    return lane_bits(is_far) ? where_f32(is_far, CONVERT(f32, ndtri_f64(CONVERT(f64, p))), near)
+                             : near;
+}
+
 UNARY_IN_F64(erfcx)
-UNARY_IN_F64(ndtri)
 
 #endif

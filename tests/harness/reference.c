@@ -47,8 +47,7 @@ double test_apply(plait_function function, double a, double b) {
         [PLAIT_FN_EXPM1] = expm1, [PLAIT_FN_LOG] = log,     [PLAIT_FN_LOG1P] = log1p,
         [PLAIT_FN_SIN] = sin,     [PLAIT_FN_COS] = cos,     [PLAIT_FN_TAN] = tan,
         [PLAIT_FN_ASIN] = asin,   [PLAIT_FN_ACOS] = acos,   [PLAIT_FN_ATAN] = atan,
-        [PLAIT_FN_LOG2] = log2,   [PLAIT_FN_LOG10] = log10, [PLAIT_FN_EXP2] = exp2,
-        [PLAIT_FN_ERFC] = erfc};
+        [PLAIT_FN_LOG2] = log2,   [PLAIT_FN_LOG10] = log10, [PLAIT_FN_EXP2] = exp2};
     static double (*const binary[PLAIT_FN_COUNT])(double,
                                                   double) = {[PLAIT_FN_REM] = fmod,
                                                              [PLAIT_FN_POW] = pow,
