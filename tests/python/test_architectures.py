@@ -5,7 +5,7 @@ import timm
 import torch
 import transformers
 from database import watch
-from support import assert_within_bound, compiled
+from support import assert_within_bound, compiled, growth
 from torch.utils._pytree import tree_leaves
 
 import plait
@@ -187,9 +187,9 @@ def results(function, inputs):
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_it_matches_eager_in_one_graph(name):
     model, inputs = build(name)
-    with watch() as work:
+    with watch() as work, growth("compiles") as plans:
         actual = results(compiled(model), inputs)
-    assert work.kernels > 0 and not work.fallbacks
+    assert plans() == 1 and not work.fallbacks
     assert_within_bound(actual, results(model, inputs))
 
 

@@ -12,7 +12,7 @@ import database
 import pytest
 import torch
 from random_programs import Writer
-from support import assert_same, compiled, growth, kernels_run
+from support import assert_same, compiled, growth
 from torch._dynamo.exc import TorchRuntimeError
 
 # Of the largest value in the program, for a result that was rounded in each type.
@@ -45,10 +45,10 @@ def check_seed(seed):
         print(f"# {x.dtype}, shape {list(x.shape)}, strides {x.stride()}")
     print(program.source())
     fast = compiled(program.function(), program.is_dynamic, threads=1 + seed % 3)
-    with growth(kernels_run) as kernels:
+    with growth("compiles") as plans:
         for call in program.calls:
             compare(program, fast, call)
-    return kernels()
+    return plans()
 
 
 @pytest.mark.parametrize("seed", range(40))

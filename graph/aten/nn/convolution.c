@@ -10,6 +10,9 @@ static plait_value convolve_integers(aten_lowering *l, const nn_sliding *s, int6
     taps = nn_transpose(l, nn_merge(l, nn_merge(l, taps, end, end + s->rank), 2, end));
     taps = nn_merge(l, nn_divide(l, taps, 1, groups), 2, 4);
     weight = nn_merge(l, nn_divide(l, nn_merge(l, weight, 1, end), 0, groups), 0, 0);
+    plait_shape for_each_image = aten_shape(l, weight);
+    for_each_image.at[0] = nn_extent(l, taps, 0);
+    weight = plait_build_broadcast(l->graph, weight, &for_each_image);
     return nn_split(l, nn_merge(l, plait_build_matmul(l->graph, weight, taps), 1, 3), 2,
                     shape.at + 2, s->rank);
 }
