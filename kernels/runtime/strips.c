@@ -21,13 +21,6 @@ typedef struct strip {
     i64 lines, taps; /* the taps of the other slides, and of the last */
 } strip;
 
-/* Or else the compiler loads it again for each use. */
-#if defined(__x86_64__)
-#define KEEP_IN_REGISTER(x) __asm__("" : "+v"(x))
-#else
-#define KEEP_IN_REGISTER(x) (void)(x)
-#endif
-
 #define EACH_VECTOR UNROLL for (i64 v = 0; v < vectors; v++)
 
 INLINE void add_taps(vf32 sums[STRIP][VECTORS], const float **entry, i64 column, const float *b,
@@ -36,8 +29,7 @@ INLINE void add_taps(vf32 sums[STRIP][VECTORS], const float **entry, i64 column,
     UNROLL for (i64 tap = 0; tap < taps; tap++) EACH_VECTOR weights[tap][v] =
         load_f32(b + tap * PANEL + v * LANES);
     UNROLL for (i64 input = 0; input < STRIP - 1 + taps; input++) EACH_VECTOR {
-        vf32 x = load_up_to(entry[input * APART] + column + v * LANES, lanes);
-        KEEP_IN_REGISTER(x);
+        vf32 x = load_once(entry[input * APART] + column + v * LANES, lanes);
         UNROLL for (i64 tap = 0; tap < taps; tap++) if (input >= tap && input - tap < STRIP)
             sums[input - tap][v] = multiply_add(x, weights[tap][v], sums[input - tap][v]);
     }

@@ -16,6 +16,15 @@ INLINE vf32 load_up_to(const float *from, i64 count) {
     return count >= LANES ? load_f32(from) : load_lanes_f32(from, 0, count);
 }
 
+/* For a vector with several uses, for each of which the compiler might else load it again. */
+INLINE vf32 load_once(const float *from, i64 count) {
+    vf32 x = load_up_to(from, count);
+#if defined(__x86_64__)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* sums[row][column] (+)= the sum over k of a[row][k] * b[k][column] */
 typedef struct tile_job {
     /* Each row is a run of `depth` elements for each tap: rows[tap * tap_stride + row]. */
