@@ -60,9 +60,9 @@ INLINE void convolve_groups(const windows *w, const float **entry, i64 column, c
             UNROLL for (i64 v = 0; v < turns; v++) weights[v] =
                 load_f32(b + (tap * group + turn + v) * PANEL);
             EACH_ROW {
-                vf32 x = load_once(entry[tap * PLAIT_TABLE_ROWS + row] + column, lanes);
+                vf32 x = settled(load_up_to(entry[tap * PLAIT_TABLE_ROWS + row] + column, lanes));
                 UNROLL for (i64 v = 0; v < turns; v++) sums[row][v] =
-                    multiply_add(x, weights[v], sums[row][v]);
+                    settled(multiply_add(x, weights[v], sums[row][v]));
             }
         }
         EACH_SUM (turns)
@@ -85,9 +85,13 @@ static void convolve_panel(const windows *w, const float **entry, const float *b
 static void convolve_panel_of_groups(const windows *w, const float **entry, const float *b,
                                      float *sums, const plait_tile *tile) {
     for (i64 at = 0; at < tile->columns; at += LANES)
-        UNROLL for (i64 group = 2; group <= LANES; group *= 2) if (group == w->product->depth)
-            convolve_groups(w, entry, tile->column + at, b + at, sums + at, group,
-                            tile->columns - at);
+        UNROLL for (i64 group = 2; group <= LANES; group *= 2) if (group == w->product->depth) {
+            if (at + LANES <= tile->columns)
+                convolve_groups(w, entry, tile->column + at, b + at, sums + at, group, LANES);
+            else
+                convolve_groups(w, entry, tile->column + at, b + at, sums + at, group,
+                                tile->columns - at);
+        }
 }
 
 EXPORT plait_driver plait_drive_depthwise;

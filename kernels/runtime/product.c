@@ -13,6 +13,7 @@ typedef struct block {
     float *sums, *packed;
     const float *b; /* of the batch */
     i64 batch, row, rows;
+    i64 end, ahead; /* of the rows of the share, and as in a tile */
 } block;
 
 /* Points the job at its slice of an operand that is not packed, or at a packed copy. */
@@ -74,7 +75,7 @@ static void multiply_panel(const block *work, range columns, i64 next) {
             multiply_tile(&job, done.rows, done.columns);
             job.ahead += job.count * job.ahead_step;
             done.row = work->row + row;
-            done.ahead = row + done.rows < work->rows ? done.rows : 0;
+            done.ahead = min(work->ahead, work->end - done.row - done.rows);
             if (k == total)
                 product->finish(work->call, &done);
         }
@@ -96,6 +97,8 @@ void plait_drive_product(const plait_call *call, const void *problem) {
         product->depth);
     i64 total = work.windows.taps * product->depth;
     work.slice = total <= longest ? total : ceil_div(total, ceil_div(total, longest));
+    work.end = mine.rows.end;
+    work.ahead = rows_ahead(total * TILE_VECTORS / 2);
     i64 height = block_height(mine.rows, PLAIT_BLOCK_ROWS);
 
     for (work.batch = mine.batches.begin; work.batch < mine.batches.end; work.batch++) {

@@ -62,6 +62,13 @@ INLINE i64 block_height(range rows, i64 most) {
     return min(min(most, count), round_up(ceil_div(count, ceil_div(count, most)), TILE_ROWS));
 }
 
+/* A tile's `ahead`, given its cycles for each row. Memory that another core wrote last takes about
+ * a thousand cycles to come. */
+INLINE i64 rows_ahead(i64 row_cycles) {
+    enum { FETCH_CYCLES = 1000 };
+    return TILE_ROWS * min(4, ceil_div(FETCH_CYCLES, TILE_ROWS * max(row_cycles, 1)));
+}
+
 INLINE void locate_batch(const plait_product *product, i64 batch, i64 *a_offset, i64 *b_offset) {
     *a_offset = *b_offset = 0;
     for (i64 d = product->batch_dims - 1; d >= 0; d--) {

@@ -29,9 +29,9 @@ INLINE void add_taps(vf32 sums[STRIP][VECTORS], const float **entry, i64 column,
     UNROLL for (i64 tap = 0; tap < taps; tap++) EACH_VECTOR weights[tap][v] =
         load_f32(b + tap * PANEL + v * LANES);
     UNROLL for (i64 input = 0; input < STRIP - 1 + taps; input++) EACH_VECTOR {
-        vf32 x = load_once(entry[input * APART] + column + v * LANES, lanes);
+        vf32 x = settled(load_up_to(entry[input * APART] + column + v * LANES, lanes));
         UNROLL for (i64 tap = 0; tap < taps; tap++) if (input >= tap && input - tap < STRIP)
-            sums[input - tap][v] = multiply_add(x, weights[tap][v], sums[input - tap][v]);
+            sums[input - tap][v] = settled(multiply_add(x, weights[tap][v], sums[input - tap][v]));
     }
 }
 

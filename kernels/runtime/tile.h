@@ -16,11 +16,13 @@ INLINE vf32 load_up_to(const float *from, i64 count) {
     return count >= LANES ? load_f32(from) : load_lanes_f32(from, 0, count);
 }
 
-/* For a vector with several uses, for each of which the compiler might else load it again. */
-INLINE vf32 load_once(const float *from, i64 count) {
-    vf32 x = load_up_to(from, count);
+/* Makes x here, in a register. gcc would else load a vector again for each use, or put off
+ * arithmetic until it has loaded more than the registers hold. */
+INLINE vf32 settled(vf32 x) {
 #if defined(__x86_64__)
-    __asm__("" : "+v"(x));
+    __asm__ volatile("" : "+v"(x));
+#else
+    __asm__ volatile("" : "+w"(x));
 #endif
     return x;
 }
