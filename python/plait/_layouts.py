@@ -34,6 +34,7 @@ _MISTRACED = {
     "floor_divide",
     "floordiv",
     "heaviside",
+    "index_fill",
     "instance_norm",
     "interpolate",
     "ldexp",
@@ -86,7 +87,7 @@ def _order_in_eager(node: Node) -> list[int] | None:
     call: Any = getattr(torch.Tensor, node.target) if isinstance(node.target, str) else node.target
     try:
         result = call(*map_arg(node.args, _stand_in), **map_arg(node.kwargs, _stand_in))
-    except (RuntimeError, TypeError, ValueError):  # A number that comes from data has no example.
+    except (IndexError, RuntimeError, TypeError, ValueError):  # The stand-ins do not suit it.
         return None
     return None if is_plain(result, layout_order(_example(node))) else layout_order(result)
 

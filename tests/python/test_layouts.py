@@ -146,7 +146,8 @@ def test_strides_that_tracing_gets_wrong(dynamic):
     def mistraced(x, y):
         rolled = x.roll(1, 2)
         others = F.channel_shuffle(x, 2), F.batch_norm(y, None, None, training=True)
-        return rolled.sin(), rolled.as_strided((7,), (3,)) * 2, others
+        filled = y.transpose(0, 1).index_fill(0, torch.tensor([0]), 1)
+        return rolled.sin(), rolled.as_strided((7,), (3,)) * 2, filled, others
 
     x, y = torch.randn(2, 5, 3, 4).permute(0, 3, 1, 2), torch.randn(4, 2, 3).permute(2, 1, 0)
     check_exactly(mistraced, x, y, dynamic=dynamic)
