@@ -1,6 +1,6 @@
 """Holds a Dynamo graph to the layouts that its tensors have in eager mode."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -159,7 +159,7 @@ def keep_strides(module: GraphModule) -> None:
     module.recompile()
 
 
-def separate_tangents(module: GraphModule) -> AbstractContextManager[Any]:
+def separate_tangents(module: GraphModule) -> Any:
     """AOTAutograd copies a result's gradient to the result's own strides, and loses elements if
     those overlap, as after `unfold`. In this context it takes such a gradient as contiguous."""
     results = map(_example, module.graph.output_node().all_input_nodes)
