@@ -200,7 +200,10 @@ static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run
 /* Only whole lines can pass the caches. */
 static bool can_stream(const plait_emitter *e, const plait_scope *scope, plait_dtype dtype) {
     const plait_nest *nest = e->nest;
-    return !nest->anchor && plait_dtypes[dtype].bytes >= 4 &&
+    if (nest->anchor)
+        return nest->anchor->attrs.panel &&
+               plait_dtypes[dtype].bytes * e->fusion->isa->lanes >= 64 && scope->lanes[0] == 'L';
+    return plait_dtypes[dtype].bytes >= 4 &&
            scope == e->scopes[nest->loops.at[nest->loops.count - 1]] &&
            (nest->has_squares || scope->parent->lanes == NULL) &&
            (scope->lanes[0] == 'L' || nest->loops.count == 1);
@@ -221,7 +224,8 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait
     if (run.step == 1) {
         bool streams = memory->streams && can_stream(e, scope, dtype);
         e->has_streamed |= streams;
-        plait_emit_fetch(e, scope, NULL, buffer, run.start);
+        if (!streams)
+            plait_emit_fetch(e, scope, NULL, buffer, run.start);
         plait_scope_line(scope, "%s%s_%s(&m%d[%s], v%d, %s);%s",
                          *run.holds ? plait_emit_format(e, "if (%s1) ", run.holds) : "",
                          streams ? "stream" : "store", type, buffer, plait_emit_size(e, run.start),

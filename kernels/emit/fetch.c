@@ -3,24 +3,34 @@
 
 #include <math.h>
 
-/* Asks for the memory that an access will need `trips` further on in `loop`. */
-static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
-                  int32_t loop, const char *trips, bool to_write) {
+/* How far an access moves in one trip of `loop`. */
+static plait_size find_step(plait_emitter *e, plait_size start, int32_t loop) {
     plait_size now = e->nest->variables[loop].size;
-    if (plait_size_is_const(now) || !plait_size_uses(start, now))
-        return;
+    if (plait_size_is_const(now))
+        return plait_size_const(e->sizes, 0);
     plait_size later = plait_size_affine(e->sizes, now, 1, 1);
-    plait_size next = plait_size_substitute(e->sizes, start, &now, &later, 1);
-    plait_scope_line(scope, "__builtin_prefetch(&m%d[%s + %s * (%s)], %d);", buffer,
-                     plait_emit_size(e, start), trips,
-                     plait_emit_size(e, plait_size_sub(e->sizes, next, start)), to_write);
+    return plait_size_sub(e->sizes, plait_size_substitute(e->sizes, start, &now, &later, 1), start);
 }
 
-/* An epilogue asks for the next tile's memory, which then arrives while that tile is multiplied. */
+/* Asks for the memory that an access will need in the next trip of `loop`. */
+static void fetch(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
+                  int32_t loop) {
+    plait_size step = find_step(e, start, loop);
+    if (!plait_size_is(step, 0))
+        plait_scope_line(scope, "__builtin_prefetch(&m%d[%s]);", buffer,
+                         plait_emit_size(e, plait_size_add(e->sizes, start, step)));
+}
+
+/* An epilogue asks for a later tile's memory, which then arrives while tiles are multiplied. */
 static void fetch_next_tile(plait_emitter *e, plait_scope *scope, int32_t buffer, plait_size start,
                             bool to_write) {
-    if (e->nest->anchor)
-        fetch(e, scope, buffer, start, e->nest->loops.at[1], "tile.ahead", to_write);
+    plait_size down = e->nest->anchor ? find_step(e, start, e->nest->loops.at[1]) : NULL;
+    if (!down || plait_size_is(down, 0))
+        return;
+    plait_scope_line(scope,
+                     "__builtin_prefetch(&m%d[%s + tile.ahead * (%s) + tile.aside * (%s)], %d);",
+                     buffer, plait_emit_size(e, start), plait_emit_size(e, down),
+                     plait_emit_size(e, find_step(e, start, e->nest->loops.at[2])), to_write);
 }
 
 static const plait_expr *find_fold(const plait_nest *nest, const plait_expr *load, int32_t *loop) {
@@ -44,7 +54,7 @@ static void fetch_next_row(plait_emitter *e, plait_scope *scope, const plait_exp
                    find_fold(nest, expr, &other) && other > own;
     }
     if (earlier == 1 && rows > 0 && !nest->scatters)
-        fetch(e, scope, buffer, start, nest->loops.at[rows - 1], "1", false);
+        fetch(e, scope, buffer, start, nest->loops.at[rows - 1]);
 }
 
 /* Rows that data names: the index of a later one is read early. */

@@ -175,9 +175,9 @@ plait_task plait_nest_emit(plait_fusion *fusion, plait_nest *nest) {
         plait_emit_driver_call(&e);
     } else {
         emit_plain(&e);
-        if (e.has_streamed)
-            plait_scope_line(e.top, "end_streams();");
     }
+    if (e.has_streamed)
+        plait_scope_line(e.top, "end_streams();");
     write_function(&e, &text, "EXPORT void NAME(run)(const plait_call *call)", e.top);
     e.task.source = plait_text_string(&text);
     return e.task;

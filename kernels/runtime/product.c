@@ -13,7 +13,11 @@ typedef struct block {
     float *sums, *packed;
     const float *b; /* of the batch */
     i64 batch, row, rows;
-    i64 end, ahead; /* of the rows of the share, and as in a tile */
+    share mine;
+    i64 ahead; /* as in a tile */
+    /* What the next block adds of `a`, which the tiles fetch once `b` is in the cache. */
+    const char *next_rows;
+    i64 next_step; /* in bytes for each k; 0 while they fetch `b` */
 } block;
 
 /* Points the job at its slice of an operand that is not packed, or at a packed copy. */
@@ -43,8 +47,18 @@ INLINE const float *packed_column(const block *work, i64 column, i64 total) {
     return work->b + (column - within) * total + within;
 }
 
+/* After a panel's last rows come the first of the next panel, or else those of the next block. */
+INLINE void look_ahead(const block *work, plait_tile *tile) {
+    const i64 end = tile->row + tile->rows;
+    const bool turns = end + work->ahead > work->row + work->rows &&
+                       tile->column + tile->columns < work->mine.columns.end;
+    tile->aside = turns ? (i64)((uint64_t)tile->columns / LANES) : 0;
+    tile->ahead = turns ? max(min(work->ahead, work->rows) - work->rows, work->row - tile->row)
+                        : min(work->ahead, work->mine.rows.end - end);
+}
+
 /* Columns of one panel against every row of the block. `next` is the column that follows. */
-static void multiply_panel(const block *work, range columns, i64 next) {
+static void multiply_panel(block *work, range columns, i64 next) {
     const plait_product *product = work->product;
     i64 total = work->windows.taps * product->depth, tile_count = ceil_div(work->rows, TILE_ROWS);
     plait_tile done = {.stride = PANEL, .batch = work->batch, .column = columns.begin};
@@ -68,6 +82,11 @@ static void multiply_panel(const block *work, range columns, i64 next) {
             take_slice(work, &job, k, &done);
         }
         k += job.count;
+        if (work->next_step) {
+            job.ahead = work->next_rows;
+            job.ahead_step = work->next_step;
+            work->next_rows += tile_count * job.count * job.ahead_step;
+        }
         for (i64 row = 0; row < work->rows; row += done.rows) {
             done.rows = next_tile_rows(work->rows - row);
             job.rows = work->windows.table + tap * PLAIT_TABLE_ROWS + row;
@@ -75,11 +94,39 @@ static void multiply_panel(const block *work, range columns, i64 next) {
             multiply_tile(&job, done.rows, done.columns);
             job.ahead += job.count * job.ahead_step;
             done.row = work->row + row;
-            done.ahead = min(work->ahead, work->end - done.row - done.rows);
+            look_ahead(work, &done);
             if (k == total)
                 product->finish(work->call, &done);
         }
     } while (k < total);
+}
+
+/* Where in `a` the elements end that the rows up to this one read, to a line of the input. */
+INLINE i64 find_reach(const plait_product *product, i64 row) {
+    const plait_slide *slide = product->slides;
+    if (product->slide_count == 0)
+        return (row + 1) * product->image_stride;
+    for (i64 d = 1; d < product->slide_count; d++)
+        row /= product->slides[d].outputs;
+    i64 line = row % slide->outputs * slide->step + (slide->taps - 1) * slide->dilation;
+    return row / slide->outputs * product->image_stride +
+           min(line + 1 - slide->padding, slide->inputs) * slide->stride;
+}
+
+static void plan_next_rows(block *work, const float *a) {
+    enum { LINE = 64 };
+    const plait_product *product = work->product;
+    const i64 last = work->row + work->rows - 1, total = work->windows.taps * product->depth;
+    const i64 panels = ceil_div(work->mine.columns.end - work->mine.columns.begin, PANEL);
+    work->next_step = 0;
+    if (work->row == work->mine.rows.begin || total * panels == 0 ||
+        total * panels * PANEL * (i64)sizeof(float) > product->cache_bytes / 2)
+        return;
+    const i64 begin = find_reach(product, last);
+    const i64 end = find_reach(product, min(last + work->rows, work->mine.rows.end - 1));
+    const i64 steps = panels * ceil_div(work->rows, TILE_ROWS) * total;
+    work->next_rows = (const char *)(a + begin);
+    work->next_step = min(LINE, ceil_div(max(end - begin, 0) * (i64)sizeof(float), steps));
 }
 
 EXPORT plait_driver plait_drive_product;
@@ -88,7 +135,7 @@ void plait_drive_product(const plait_call *call, const void *problem) {
     share mine = find_share(call, product, PANEL / 2);
     if (mine.rows.begin == mine.rows.end)
         return;
-    block work = {.call = call, .product = product, .sums = call->scratch};
+    block work = {.call = call, .product = product, .mine = mine, .sums = call->scratch};
     work.packed = work.sums + (i64)PLAIT_BLOCK_ROWS * PANEL;
     /* A slice of a panel and the one being fetched take a quarter of the cache. */
     const i64 longest = product->cache_bytes / 8 / (i64)(PANEL * sizeof(float));
@@ -97,17 +144,18 @@ void plait_drive_product(const plait_call *call, const void *problem) {
         product->depth);
     i64 total = work.windows.taps * product->depth;
     work.slice = total <= longest ? total : ceil_div(total, ceil_div(total, longest));
-    work.end = mine.rows.end;
     work.ahead = rows_ahead(total * TILE_VECTORS / 2);
     i64 height = block_height(mine.rows, PLAIT_BLOCK_ROWS);
 
     for (work.batch = mine.batches.begin; work.batch < mine.batches.end; work.batch++) {
         i64 a_offset, b_offset;
         locate_batch(product, work.batch, &a_offset, &b_offset);
+        const float *a = (const float *)product->a + a_offset;
         work.b = (const float *)product->b + b_offset;
         for (work.row = mine.rows.begin; work.row < mine.rows.end; work.row += work.rows) {
             work.rows = min(height, mine.rows.end - work.row);
-            point_at_rows(&work.windows, (const float *)product->a + a_offset, work.row, work.rows);
+            point_at_rows(&work.windows, a, work.row, work.rows);
+            plan_next_rows(&work, a);
             for (i64 column = mine.columns.begin, end; column < mine.columns.end; column = end) {
                 end = min(mine.columns.end, round_up(column + 1, PANEL));
                 bool again = end == mine.columns.end && work.row + work.rows < mine.rows.end;

@@ -32,9 +32,9 @@ typedef struct plait_tile {
     int64_t batch;
     int64_t row, rows;
     int64_t column, columns; /* the first is a multiple of the vector length */
-    /* How many rows further on the next tile is, whose memory can be fetched meanwhile. 0 at the
-     * end of a share: to fetch another thread's rows would take them from its cache. */
-    int64_t ahead;
+    /* How many rows and vectors further on a later tile is, whose memory can be fetched meanwhile.
+     * It is never another thread's, which would lose that memory from its cache. */
+    int64_t ahead, aside;
 } plait_tile;
 
 /* Generated: applies the fused elementwise operations to a tile, and writes it where it belongs. */
