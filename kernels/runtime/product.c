@@ -5,6 +5,8 @@
 #include "share.h"
 #include "windows.h"
 
+enum { SOON_BYTES = 2 << 10, SHORT_SLICE_BYTES = 16 << 10 };
+
 typedef struct block {
     const plait_call *call;
     const plait_product *product;
@@ -78,6 +80,10 @@ static void multiply_panel(block *work, range columns, i64 next) {
             job.b = packed_column(work, columns.begin, total) + k * PANEL;
             job.ahead = (const char *)(k + job.count < total ? job.b + job.count * PANEL
                                                              : packed_column(work, next, total));
+            /* A single row waits for memory throughout, and is best served by what it needs soon.
+             */
+            if (work->rows == 1)
+                job.ahead = (const char *)job.b + SOON_BYTES;
         } else {
             take_slice(work, &job, k, &done);
         }
@@ -114,7 +120,6 @@ INLINE i64 find_reach(const plait_product *product, i64 row) {
 }
 
 static void plan_next_rows(block *work, const float *a) {
-    enum { LINE = 64 };
     const plait_product *product = work->product;
     const i64 last = work->row + work->rows - 1, total = work->windows.taps * product->depth;
     const i64 panels = ceil_div(work->mine.columns.end - work->mine.columns.begin, PANEL);
@@ -126,7 +131,16 @@ static void plan_next_rows(block *work, const float *a) {
     const i64 end = find_reach(product, min(last + work->rows, work->mine.rows.end - 1));
     const i64 steps = panels * ceil_div(work->rows, TILE_ROWS) * total;
     work->next_rows = (const char *)(a + begin);
-    work->next_step = min(LINE, ceil_div(max(end - begin, 0) * (i64)sizeof(float), steps));
+    work->next_step = min(LINE_BYTES, ceil_div(max(end - begin, 0) * (i64)sizeof(float), steps));
+}
+
+/* Two or three tiles are done with a slice sooner than the next can come from memory. They keep up
+ * best with slices that stay in the first-level cache. */
+static i64 choose_slice(const block *work, i64 total, i64 longest) {
+    const i64 count = ceil_div(work->mine.rows.end - work->mine.rows.begin, TILE_ROWS);
+    if (work->product->packing == PLAIT_PACKED && count > 1 && count <= 3)
+        longest = min(longest, SHORT_SLICE_BYTES / (PANEL * (i64)sizeof(float)));
+    return total <= longest ? total : ceil_div(total, ceil_div(total, longest));
 }
 
 EXPORT plait_driver plait_drive_product;
@@ -143,7 +157,7 @@ void plait_drive_product(const plait_call *call, const void *problem) {
         product, work.packed + (product->packing == PLAIT_PACKED ? 0 : longest * PANEL),
         product->depth);
     i64 total = work.windows.taps * product->depth;
-    work.slice = total <= longest ? total : ceil_div(total, ceil_div(total, longest));
+    work.slice = choose_slice(&work, total, longest);
     work.ahead = rows_ahead(total * TILE_VECTORS / 2);
     i64 height = block_height(mine.rows, PLAIT_BLOCK_ROWS);
 

@@ -9,7 +9,8 @@ INLINE vf32 add_products(vf32 a, vf32 b, vf32 sums) {
 #endif
 }
 
-INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
+INLINE void multiply(const tile_job *job, const int rows, const int vectors,
+                     const bool fetches_two) {
     vf32 sums[TILE_ROWS][TILE_VECTORS];
     UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
         sums[row][v] = (vf32){0};
@@ -25,6 +26,8 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
         left -= end - k;
         for (; k < end; k++, b += b_stride, ahead += ahead_step) {
             __builtin_prefetch(ahead, 0, 2);
+            if (fetches_two)
+                __builtin_prefetch(ahead + LINE_BYTES, 0, 2);
             vf32 columns[TILE_VECTORS];
             UNROLL for (i64 v = 0; v < vectors; v++) columns[v] = load_f32(b + v * LANES);
             UNROLL for (int row = 0; row < rows; row++) {
@@ -61,7 +64,10 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors) {
 
 #define DEFINE(rows, vectors)                                                                      \
     static void tile_##rows##x##vectors(const tile_job *job) {                                     \
-        multiply(job, rows, vectors);                                                              \
+        if ((rows) > 1 && (vectors) == TILE_VECTORS && job->ahead_step > LINE_BYTES)               \
+            multiply(job, rows, vectors, true);                                                    \
+        else                                                                                       \
+            multiply(job, rows, vectors, false);                                                   \
     }
 #define DEFINE_ALL(rows) EACH_WIDTH(DEFINE, rows)
 EACH_HEIGHT(DEFINE_ALL)

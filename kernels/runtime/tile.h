@@ -9,7 +9,7 @@
 #define PAIRS 0
 #endif
 
-enum { PANEL = TILE_VECTORS * LANES };
+enum { PANEL = TILE_VECTORS * LANES, LINE_BYTES = 64 };
 
 /* The first `count` lanes, or all. Some CPUs are slow at loading a part of a vector. */
 INLINE vf32 load_up_to(const float *from, i64 count) {
@@ -39,7 +39,7 @@ typedef struct tile_job {
     float *sums;
     i64 sums_stride;
     i64 accumulate;
-    /* Memory to bring closer meanwhile, one address for each k. */
+    /* Memory to bring closer meanwhile, a line or two for each k. */
     const char *ahead;
     i64 ahead_step;
 } tile_job;
