@@ -151,11 +151,13 @@ static plait_value skew(const selector *s, plait_value weight, int64_t width) {
     return plait_build_reshape(graph, select_move_dim(s, x, 3, 2), &weight->shape);
 }
 
-/* Whether neighbouring windows share inputs, on lines long enough to fill most of a strip. */
+/* Whether neighbouring windows share many inputs, on lines long enough to fill most of a strip.
+ * With few taps, strips gain little, and lose more between cores that share no cache. */
 static bool suits_strips(const selector *s, const convolution *conv) {
+    enum { FEW_TAPS = 3 };
     int32_t d = conv->slides - 1;
     return plait_size_is(conv->group_inputs, 1) && conv->geometry.dilation[d] == 1 &&
-           conv->geometry.stride[d] == 1 && conv->weight->shape.at[2 + d]->low > 1 &&
+           conv->geometry.stride[d] == 1 && conv->weight->shape.at[2 + d]->low > FEW_TAPS &&
            2 * select_estimate(s, conv->result.at[1 + d]) > PLAIT_STRIP_LENGTH;
 }
 

@@ -167,7 +167,7 @@ static void depthwise_strips_are_exact_for_each_length_and_window(void **state) 
         int64_t channels, taps;
         plait_conv_geometry geometry;
     } layers[] = {
-        {83, 3, {83, {1, 1}, {1, 1}, {1, 1}}}, {33, 2, {33, {2, 1}, {0, 0}, {1, 1}}},
+        {83, 6, {83, {1, 1}, {1, 1}, {1, 1}}}, {33, 4, {33, {2, 1}, {0, 0}, {1, 1}}},
         {16, 4, {16, {1, 1}, {2, 3}, {2, 1}}}, {9, 5, {9, {1, 1}, {0, 2}, {1, 1}}},
         {64, 7, {64, {1, 1}, {3, 3}, {1, 1}}},
     };
