@@ -45,7 +45,7 @@ static void take_slice(const block *work, tile_job *job, i64 k, const plait_tile
 }
 
 INLINE const float *packed_column(const block *work, i64 column, i64 total) {
-    const i64 within = (uint64_t)column % PANEL;
+    const i64 within = column % PANEL;
     return work->b + (column - within) * total + within;
 }
 
