@@ -8,6 +8,7 @@ import torch
 from plait import _decompositions
 
 LOWERED, DECOMPOSED = "lowered in C", "decomposed by PyTorch into lowered ops"
+FUNCTIONAL = "replaced in a graph by the form that changes no tensor"
 SIZES, PYTORCH = "answered from sizes, with no kernel", "run by PyTorch"
 
 
@@ -27,6 +28,8 @@ def core_operators():
             ways[SIZES].append(name)
         elif _decompositions.is_lowered(op):
             ways[LOWERED].append(name)
+        elif op._schema.is_mutable:
+            ways[FUNCTIONAL].append(name)
         else:
             ways[DECOMPOSED if op in decomposed else PYTORCH].append(name)
     return ways
@@ -76,7 +79,7 @@ def render(outcomes):
         "|---|---|---|",
         *(
             f"| {w} | {len(ways[w])} | {_code(ways[w])} |"
-            for w in (LOWERED, DECOMPOSED, SIZES, PYTORCH)
+            for w in (LOWERED, DECOMPOSED, FUNCTIONAL, SIZES, PYTORCH)
         ),
         "",
         "## Entries that are not native",
