@@ -20,7 +20,7 @@ typedef struct plait_options {
     bool strict;
     const char *cache_dir; /* absolute */
     const char *compiler;
-    int32_t isa; /* the best row of the table in kernels/isa.h that kernels may use */
+    int32_t isa;               /* the best row of the table in kernels/isa.h that kernels may use */
     const char *const *mpirun; /* the launcher and its extra flags, word by word; ends with NULL */
 } plait_options;
 

@@ -20,7 +20,7 @@ typedef struct plait_request {
     const int64_t *symbols;     /* the sizes to tune for; the plan is right for all */
     const char *cache_dir;      /* made, private to its user, if it is missing */
     const char *compiler;       /* a program's name or path */
-    int32_t isa; /* the best row of the table in kernels/isa.h that may be used */
+    int32_t isa;                /* the best row of the table in kernels/isa.h that may be used */
 } plait_request;
 
 typedef struct plait_plan {

@@ -31,8 +31,9 @@ static plait_status show(plait_runtime *runtime, const plait_options *options, p
         plait_rank_stats stats = site->ops->report(site, i);
         const plait_cpu *cpu = &site->executors[i].cpu;
         plait_print_rank(i, &stats);
-        printf("; %s, %" PRId64 " KiB L1, %" PRId64 " KiB L2\n", plait_isas[plait_max(cpu->isa, options->isa)].name,
-               cpu->l1_bytes / KIB, cpu->l2_bytes / KIB);
+        printf("; %s, %" PRId64 " KiB L1, %" PRId64 " KiB L2\n",
+               plait_isas[plait_max(cpu->isa, options->isa)].name, cpu->l1_bytes / KIB,
+               cpu->l2_bytes / KIB);
     }
     return PLAIT_OK;
 }
