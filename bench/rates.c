@@ -17,6 +17,10 @@ enum { LANES = 4, CHAINS = 24 };
 enum { LANES = 4, CHAINS = 12 };
 #endif
 
+#ifndef THREADS
+#define THREADS 1
+#endif
+
 enum { TRIES = 9, STEPS = 1 << 23, STREAMS = 4, HUGE_PAGE_BYTES = 2 << 20 };
 /* Each thread's part of far more than a cache holds. */
 #define BYTES (((size_t)512 / THREADS + 16) * HUGE_PAGE_BYTES)

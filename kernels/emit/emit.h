@@ -68,7 +68,7 @@ const char *plait_emit_real(const plait_emitter *e, double real);
  * INSIDE, and returns C for the vector. */
 const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *expr);
 void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait_dtype dtype,
-                      const plait_memory *memory, plait_size address);
+                      const plait_memory *memory, plait_size at);
 /* Folds the value into the root of a nest that scatters. */
 void plait_emit_update(plait_emitter *e, plait_scope *scope, int32_t value);
 

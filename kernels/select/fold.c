@@ -48,7 +48,7 @@ static plait_value fold(const selector *s, plait_function function, plait_value 
 static plait_value fold_blocks(const selector *s, plait_function function, plait_value x,
                                int32_t dim, int64_t block, uint32_t inner, int32_t run) {
     plait_value blocks = select_blocks(s, x, dim, block, make_identity(s, function, x->dtype));
-    if (!blocks)
+    if (!blocks || dim < 0)
         return NULL;
     plait_shape shape = x->shape;
     for (int32_t d = dim; d < shape.dims; d++)
@@ -99,9 +99,9 @@ plait_value select_fold(const selector *s, plait_function function, plait_value 
            rows = count(s, x, reduced);
     /* Otherwise a vector's whole column stays in the nearest cache, and is found there by its
      * users. */
-    bool is_column =
-        width > (double)s->lanes &&
-        (rows >= MOST_ROWS || (rows >= FEW_ROWS && count(s, x, ~reduced) >= LARGE / FEW_ROWS));
+    bool is_column = width > (double)s->lanes &&
+                     (rows >= MOST_ROWS ||
+                      (rows >= FEW_ROWS && count(s, x, ~reduced) >= (double)LARGE / FEW_ROWS));
     plait_value parts = is_column ? fold_rows(s, function, x, reduced, run)
                         : count(s, x, ~reduced) < FEW_RESULTS ? fold_parts(s, function, x, reduced)
                                                               : NULL;

@@ -55,8 +55,9 @@ def render(outcomes):
     meanings = {
         "native": "one graph, with no op left to PyTorch on any sample",
         "PyTorch": "right, with PyTorch running some or all of it",
+        "rounding": "native, but past the tolerance on some samples, by rounding",
         "not on a CPU": "eager PyTorch runs none of the samples",
-        "wrong": "a difference from eager, an error or a crash",
+        "wrong": "any other difference from eager, an error or a crash",
     }
     samples = sum(outcome.samples for outcome in outcomes.values())
     ways = core_operators()
@@ -80,6 +81,16 @@ def render(outcomes):
         *(
             f"| {w} | {len(ways[w])} | {_code(ways[w])} |"
             for w in (LOWERED, DECOMPOSED, FUNCTIONAL, SIZES, PYTORCH)
+        ),
+        "",
+        "## Entries that differ by rounding",
+        "",
+        "| entry | samples | Plait's largest error in the first |",
+        "|---|---|---|",
+        *(
+            f"| `{name}` | {len(o.roundings)} of {o.samples} | {o.roundings[0]} |"
+            for name, o in sorted(outcomes.items())
+            if o.verdict == "rounding"
         ),
         "",
         "## Entries that are not native",

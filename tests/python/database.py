@@ -16,9 +16,10 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import plait
 
-# Eager misses the float64 result of these by more than the default tolerance, and so does any other
-# order of summing. The database grants them a tolerance for that reason, though only on a GPU.
-JUDGED_AS_ON_A_GPU = {"nn.functional.conv_transpose3d"}
+
+class RoundingError(AssertionError):
+    """A miss of the tolerance, by a result that is within 1e-4 of the largest in float64. It is no
+    pass, but is reported apart from a wrong result."""
 
 
 def copy_of(tree):
@@ -45,11 +46,10 @@ def in_float64(tree):
 
 def tolerance(entry, dtype):
     """(rtol, atol): PyTorch's defaults, or what the database itself grants this entry."""
-    device = "cuda" if entry.name in JUDGED_AS_ON_A_GPU else "cpu"
     rtol, atol = default_tolerances(dtype)
     for info in entry.decorators:
-        devices = getattr(info, "device_type", None) or device
-        if device not in devices or not getattr(info, "active_if", True):
+        devices = getattr(info, "device_type", None) or "cpu"
+        if "cpu" not in devices or not getattr(info, "active_if", True):
             continue
         for decorator in getattr(info, "decorators", [info]):
             if isinstance(decorator, toleranceOverride) and dtype in decorator.d:
@@ -91,6 +91,7 @@ def _is_as_exact(got, wanted, exact, rtol, atol):
 
 def assert_same_values(entry, actual, expected, reference):
     """`reference()` computes `expected` in float64. It is only called if there is a difference."""
+    misses = []
     for index, (got, wanted) in enumerate(zip(*map(tree_leaves, (actual, expected)), strict=True)):
         if not isinstance(wanted, torch.Tensor):
             continue
@@ -98,8 +99,17 @@ def assert_same_values(entry, actual, expected, reference):
         try:
             torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
         except AssertionError:
-            if not _is_as_exact(got, wanted, tree_leaves(reference())[index], rtol, atol):
+            exact = tree_leaves(reference())[index]
+            if _is_as_exact(got, wanted, exact, rtol, atol):
+                continue
+            if got.dtype != torch.float32 or got.layout != torch.strided:
                 raise
+            ours, theirs, largest = (x.abs().max() for x in (got - exact, wanted - exact, exact))
+            if not ours <= 1e-4 * largest:
+                raise
+            misses.append(f"{ours:.1e} from float64, and eager {theirs:.1e}, in {largest:.3g}")
+    if misses:
+        raise RoundingError(misses[0])
 
 
 @dataclass

@@ -28,6 +28,7 @@ REPEATED_SAMPLES = 16
 class Outcome:
     runs: int = 0  # of one sample in one pass
     faults: list = field(default_factory=list)
+    roundings: list = field(default_factory=list)
     seconds: float = 0
 
 
@@ -142,6 +143,8 @@ def run_graph(entry, cases, outcome):
     for compared in zip(cases, ours, results, found, strict=True):
         try:
             compare(entry, *compared)
+        except database.RoundingError as error:
+            outcome.roundings.append(f"{compared[0].title}: {error}")
         except AssertionError as error:
             outcome.faults.append(f"{compared[0].title}: {error}")
 
@@ -189,14 +192,18 @@ def main():
         lambda name: run_entry(name, options.samples, options.passes), names, options.jobs
     ):
         outcomes.append(outcome := outcome or Outcome(faults=["the process died"]))
-        verdict = "wrong" if outcome.faults else "native"
-        print(f"{verdict:8} {name} ({outcome.runs}, {outcome.seconds:.1f} s)", flush=True)
+        verdict = "wrong" if outcome.faults else "rounding" if outcome.roundings else "native"
+        print(
+            f"{verdict:8} {name} ({outcome.runs}, {outcome.seconds:.1f} s)",
+            *outcome.roundings,
+            flush=True,
+        )
         for fault in outcome.faults[:3]:
             print(f"    1 of {len(outcome.faults)}:", " ".join(fault.split())[:700], flush=True)
-    passed = sum(not outcome.faults for outcome in outcomes)
+    passed = sum(not outcome.faults and not outcome.roundings for outcome in outcomes)
     runs = sum(outcome.runs for outcome in outcomes)
     print(f"{passed} of {len(outcomes)} entries pass, in {runs} runs of a sample")
-    return int(passed < len(outcomes) or not outcomes)
+    return int(any(outcome.faults for outcome in outcomes) or not outcomes)
 
 
 if __name__ == "__main__":

@@ -55,12 +55,15 @@ class Outcome:
     samples: int = 0  # that eager takes
     left_to_pytorch: set = field(default_factory=set)
     faults: list = field(default_factory=list)
+    roundings: list = field(default_factory=list)
     seconds: float = 0
 
     @property
     def verdict(self):
         if self.faults:
             return "wrong"
+        if self.roundings:
+            return "rounding"
         if not self.samples:
             return "not on a CPU"
         return "PyTorch" if self.left_to_pytorch else "native"
@@ -156,6 +159,8 @@ def run_graph(cases, outcome, is_whole):
     for case, result, after in zip(cases, results, batch, strict=True):
         try:
             case.compare(result, after)
+        except database.RoundingError as error:
+            outcome.roundings.append(str(error))
         except AssertionError as error:
             outcome.faults.append(f"{case.title}: {error}")
 
@@ -247,6 +252,7 @@ def main():
         print(
             f"{outcome.verdict:8} {name} {dtype} ({outcome.samples}, {outcome.seconds:.1f} s)",
             *sorted(outcome.left_to_pytorch),
+            *outcome.roundings,
             flush=True,
         )
         for fault in outcome.faults[:2]:

@@ -1,7 +1,6 @@
 """Architectures from transformers and timm, small and with random weights, against eager."""
 
 import pytest
-import timm
 import torch
 import transformers
 from database import watch
@@ -54,7 +53,7 @@ def from_transformers(name, make_inputs, **settings):
 
 def from_timm(name, size=64, **settings):
     return lambda: (
-        timm.create_model(name, num_classes=10, **settings),
+        pytest.importorskip("timm").create_model(name, num_classes=10, **settings),
         {"x": torch.randn(2, 3, size, size)},
     )
 

@@ -10,7 +10,7 @@ def test_an_entry_is_native_and_right(name):
     modes_differ = module_database.ENTRIES[name].train_and_eval_differ
     passes = module_database.PASSES if modes_differ else ["train"]
     outcome = module_database.run_entry(name, limit=2, passes=passes)
-    assert outcome.runs and not outcome.faults
+    assert outcome.runs and not outcome.faults and not outcome.roundings
 
 
 @pytest.mark.parametrize("spoiled", ["result", "gradient", "buffer"])

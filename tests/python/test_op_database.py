@@ -45,7 +45,7 @@ def test_an_entry_is_right_and_as_native_as_documented(name):
 @pytest.mark.parametrize(("name", "dtype"), CORE_SAMPLE, ids=str)
 def test_a_core_operator_takes_other_types(name, dtype):
     outcome = op_database.run_entry(name, dtype, limit=3)
-    assert not outcome.faults
+    assert not outcome.faults and not outcome.roundings
     assert name not in NATIVE or not outcome.left_to_pytorch
 
 
