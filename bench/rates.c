@@ -23,7 +23,7 @@ enum { LANES = 4, CHAINS = 12 };
 
 enum { TRIES = 9, STEPS = 1 << 23, STREAMS = 4, HUGE_PAGE_BYTES = 2 << 20 };
 /* Each thread's part of far more than a cache holds. */
-#define BYTES (((size_t)512 / THREADS + 16) * HUGE_PAGE_BYTES)
+static const size_t BYTES = ((size_t)512 / THREADS + 16) * HUGE_PAGE_BYTES;
 #define UNROLL _Pragma("GCC unroll 32")
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
@@ -81,7 +81,7 @@ int main(void) {
     best_seconds(fill, memory, 1);
     printf("%g %g\n",
            2.0 * LANES * CHAINS * STEPS * THREADS / best_seconds(multiply, memory, TRIES),
-           (double)(THREADS * BYTES) / best_seconds(read_through, memory, TRIES));
+           (double)(THREADS * (double)BYTES) / best_seconds(read_through, memory, TRIES));
     free(memory);
     return 0;
 }

@@ -85,8 +85,8 @@ static double read(const site *s, int32_t i, const int64_t *index) {
 static double fold(const site *s, int64_t *at) {
     const plait_attrs *attrs = &s->node->attrs;
     const test_array *x = operand(s, 0);
-    int64_t extents[PLAIT_MAX_DIMS], offsets[PLAIT_MAX_DIMS] = {0}, index[PLAIT_MAX_DIMS] = {0},
-                                     count = 1;
+    int64_t extents[PLAIT_MAX_DIMS] = {0}, offsets[PLAIT_MAX_DIMS] = {0},
+            index[PLAIT_MAX_DIMS] = {0}, count = 1;
     for (int32_t d = 0; d < x->dims; d++) {
         bool scanned = s->node->op == PLAIT_OP_SCAN && d == attrs->dim;
         count *= extents[d] = scanned ? at[d] + 1 : attrs->reduced >> d & 1 ? x->shape[d] : 1;
