@@ -11,6 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+import torch
 from torch.fx import Graph, GraphModule, Node
 
 from plait import _fx, _native, _storage, _tensors
@@ -113,8 +114,11 @@ class Partition:
         return [node for node in values if self._segment(node) != segment]
 
     def _is_formula(self, node: Node) -> bool:
-        """Whether it asks for a size that the symbols give, so that the tensor need not exist."""
-        if not _fx.is_size_query(node) or node.all_input_nodes[0].op == "placeholder":
+        """Whether it is a size that the symbols give. A tensor then need not exist to be asked,
+        and a product is whole: PyTorch 2.14 can trace one of three factors as its first two."""
+        is_product = node.target is operator.mul and isinstance(_fx.value_of(node), torch.SymInt)
+        is_query = _fx.is_size_query(node) and node.all_input_nodes[0].op != "placeholder"
+        if not is_product and not is_query:
             return False
         return self._symbols.can_evaluate(expression(_fx.value_of(node)))
 

@@ -60,8 +60,12 @@ def test_logarithms_of_whole_powers_are_whole():
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_special_functions(dtype):
+    names = SPECIAL.split()
+    if torch.__version__ < "2.16" and dtype == torch.float64:  # Eager's own are off by up to 3e-6.
+        names = [name for name in names if not name.startswith(("airy", "bessel"))]
+
     def functions(x):
-        results = {name: getattr(special, name)(x) for name in SPECIAL.split()}
+        results = {name: getattr(special, name)(x) for name in names}
         moderate = x.clamp(-80, 80)
         return {**results, "i0": moderate.i0(), "i1": special.i1(moderate)}
 

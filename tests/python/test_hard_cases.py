@@ -76,15 +76,14 @@ def test_vector_tails(n, threads, monkeypatch):
         padded = F.pad(F.gelu(x).permute(0, 2, 3, 1), (0, 0, 1, 2))
         return padded, padded @ w
 
-    def fenced(shape, strides, **options):
-        memory = torch.full((math.prod(shape) + 128,), 7, **options)
+    def fenced(shape, strides, dtype):
+        memory = torch.full((math.prod(shape) + 128,), 7, dtype=dtype)
         fences.extend([memory[:64], memory[-64:]])
         return memory.as_strided(shape, strides, 64)
 
     x = torch.randn(1, 8, n, n).contiguous(memory_format=torch.channels_last)
     fast, w, fences = compiled(block, threads=threads), torch.randn(8, 5), []
-    assert_same(fast(x, w), block(x, w))
-    monkeypatch.setattr(torch, "empty_strided", fenced)
+    monkeypatch.setattr("plait._tensors._allocate", fenced)
     assert_same(fast(x, w), block(x, w))
     assert len(fences) == 4 and all((fence == 7).all() for fence in fences)
 

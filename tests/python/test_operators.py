@@ -261,6 +261,8 @@ def test_float32(family, length):
     "family", [views, joins, constructors, reductions, bins, indexing, convolutions]
 )
 def test_symbolic_length(family):
+    if family is bins and torch.__version__ < "2.16":
+        pytest.skip("PyTorch cannot trace a histogram at a symbolic size")
     fast = compiled(family)
     for length in (19, 32, 21):
         x, y = torch.randn(4, length), torch.randn(4, length)
