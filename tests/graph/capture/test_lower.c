@@ -52,15 +52,15 @@ static void segments_are_the_runs_between_missing_ops(void **state) {
     test_fixture *f = *state;
     const test_capture text = {
         .sources = TABLE,
-        .nodes = ON("aten.lgamma.default", 0) ON("aten.neg.default", 1) ON("aten.exp.default", 2)
-            ON("mine.neg.default", 3) ON("aten.lgamma.default", 4) ON("aten.abs.default", 5),
+        .nodes = ON("aten._fft_r2c.default", 0) ON("aten.neg.default", 1) ON("aten.exp.default", 2)
+            ON("mine.neg.default", 3) ON("aten._fft_r2c.default", 4) ON("aten.abs.default", 5),
     };
     const plait_capture *capture = test_read(f, &text);
     int32_t segments[6];
     assert_ok(plait_capture_split(capture, false, segments, &f->error), &f->error);
     assert_memory_equal(segments, ((int32_t[]){-1, 0, 0, -1, -1, 1}), sizeof segments);
     assert_fails(plait_capture_split(capture, true, segments, &f->error), &f->error,
-                 PLAIT_UNSUPPORTED, "aten.lgamma.default of block at net.py:7");
+                 PLAIT_UNSUPPORTED, "aten._fft_r2c.default of block at net.py:7");
 }
 
 static void what_is_not_exactly_right_is_declined(void **state) {
@@ -71,7 +71,6 @@ static void what_is_not_exactly_right_is_declined(void **state) {
         {NODE("aten.neg.default", "", "float32", "4,3"), "missing or is not a tensor"},
         {NODE("aten.amax.default", "'self':{'tensor':0},'dim':[2]", "float32", "4"), "a dimension"},
         {NODE("aten.full.default", "'fill_value':300", "uint8", "4"), "range of its type"},
-        {NODE("aten.convolution.default", "'transposed':true", "float32", "1,1,1"), "only plain"},
         {"{'op':'aten.neg.default','module':'','line':'','arguments':{},'results':[],"
          "'obstacle':'it is sparse'}",
          "it is sparse"},
