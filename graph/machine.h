@@ -11,15 +11,29 @@ typedef struct plait_cpu {
     int64_t l3_bytes; /* the part that all of a rank's threads have */
 } plait_cpu;
 
+/* Rates are those of all of a rank's threads, while the other ranks work too. */
 typedef struct plait_machine_rank {
     plait_cpu cpu;
     int32_t threads;
+    int32_t host;         /* from 0, which is the controller's; never falls from rank to rank */
+    int64_t memory_bytes; /* its share of its host's */
+    double flops_per_s;   /* of a large float32 matmul */
+    double memory_bytes_per_s; /* of reading what no cache holds */
 } plait_machine_rank;
+
+/* A message between two ranks takes the latency, plus its bytes at this rate. */
+typedef struct plait_link {
+    double latency_s;
+    double bytes_per_s;
+} plait_link;
 
 typedef struct plait_machine {
     plait_machine_rank controller; /* the executor inside the calling process */
     const plait_machine_rank *ranks;
     int32_t rank_count; /* 0 if there are only the controller's own threads */
+    plait_link within_host, between_hosts;
+    /* From the controller to a rank and back: an empty call, and the rate of inputs and outputs. */
+    plait_link call_within_host, call_between_hosts;
 } plait_machine;
 
 #endif

@@ -88,7 +88,7 @@ plait_status test_try_plan(test_case *c, plait_plan **plan) {
     plait_machine_rank *ranks = PLAIT_NEW(c->arena, plait_machine_rank, c->rank_count);
     for (int32_t r = 0; r < c->rank_count; r++)
         ranks[r] = rank;
-    plait_machine machine = {rank, ranks, c->rank_count};
+    plait_machine machine = {.controller = rank, .ranks = ranks, .rank_count = c->rank_count};
     plait_request request = {.machine = &machine,
                              .strategy = c->strategy,
                              .memory_limit_bytes = c->memory_limit_bytes,
