@@ -16,7 +16,7 @@ typedef struct plait_machine_rank {
     plait_cpu cpu;
     int32_t threads;
     int32_t host;         /* from 0, which is the controller's; never falls from rank to rank */
-    int64_t memory_bytes; /* its share of its host's */
+    int64_t memory_bytes; /* its share of its host's; 0 if unknown */
     double flops_per_s;   /* of a large float32 matmul */
     double memory_bytes_per_s; /* of reading what no cache holds */
 } plait_machine_rank;

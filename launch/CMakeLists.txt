@@ -1,5 +1,5 @@
 # The controller, which implements include/plait.h. It does not link MPI.
-file(GLOB sources CONFIGURE_DEPENDS *.c controller/*.c job/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c controller/*.c job/*.c rates/*.c)
 add_library(plait_launch STATIC ${sources})
 target_link_libraries(plait_launch PUBLIC plait_scheduler plait_executor plait_control)
 

@@ -30,7 +30,8 @@ struct plait_model {
     plait_model *next;
     plait_options options;
     plait_site *local;
-    plait_site *ranks; /* may be NULL */
+    plait_site *ranks;            /* may be NULL */
+    const plait_machine *machine; /* NULL until the first plan */
 
     plait_model_file file; /* has only a capture, unless the model was loaded */
     const plait_guards *guards;

@@ -3,21 +3,10 @@
 #include <malloc.h>
 
 #include "launch/controller/weights.h"
+#include "launch/rates/machine.h"
 
 static bool is_installed(const plait_deployment *deployment) {
     return deployment->plan && deployment->generation == deployment->site->generation;
-}
-
-static plait_status describe_machine(const plait_model *model, plait_machine *machine,
-                                     plait_error *error) {
-    PLAIT_TRY(model->local->ops->start(model->local, error));
-    *machine = (plait_machine){.controller = model->local->executors[0]};
-    if (model->ranks) {
-        PLAIT_TRY(model->ranks->ops->start(model->ranks, error));
-        machine->ranks = model->ranks->executors;
-        machine->rank_count = model->ranks->executor_count;
-    }
-    return PLAIT_OK;
 }
 
 static void mark_inputs(const plait_routine *routine, bool *marks) {
@@ -91,9 +80,10 @@ plait_status plait_model_invalidate(plait_model *model, plait_error *error) {
 plait_status plait_plans_choose(plait_model *model, plait_error *error) {
     if (model->is_planned)
         return PLAIT_OK;
-    plait_machine machine;
-    PLAIT_TRY(describe_machine(model, &machine, error));
-    plait_request request = {.machine = &machine,
+    if (!model->machine)
+        PLAIT_TRY(plait_machine_find(model->arena, model->runtime, &model->options, &model->machine,
+                                     error));
+    plait_request request = {.machine = model->machine,
                              .strategy = model->options.strategy,
                              .memory_limit_bytes = model->options.memory_limit_bytes,
                              .symbols = model->binding.symbols,

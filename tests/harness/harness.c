@@ -2,6 +2,7 @@
 
 #include "graph/base/integer.h"
 #include "kernels/isa.h"
+#include "scheduler/nominal.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -89,6 +90,7 @@ plait_status test_try_plan(test_case *c, plait_plan **plan) {
     for (int32_t r = 0; r < c->rank_count; r++)
         ranks[r] = rank;
     plait_machine machine = {.controller = rank, .ranks = ranks, .rank_count = c->rank_count};
+    machine = plait_machine_complete(c->arena, &machine);
     plait_request request = {.machine = &machine,
                              .strategy = c->strategy,
                              .memory_limit_bytes = c->memory_limit_bytes,
