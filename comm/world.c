@@ -24,6 +24,7 @@ enum { CHUNK_BYTES = 1 << 30, WIDENED_COUNT = 16384 };
 
 struct plait_world_private {
     plait_arena *arena;
+    MPI_Comm all; /* in the order of the world's ranks, which MPI_COMM_WORLD is not */
     MPI_Op own[PLAIT_DTYPE_COUNT][PLAIT_FN_COUNT];
     int *counts; /* for each rank, during an all-gather */
     int *starts;
@@ -95,7 +96,22 @@ static void set_defaults(void) {
         setenv("OMPI_MCA_btl", "self,vader", 0);
 }
 
-plait_status plait_world_join(plait_world *world, plait_error *error) {
+static plait_status group_by_host(plait_world *world, bool leads, plait_error *error) {
+    int key;
+    MPI_TRY(MPI_Comm_rank, MPI_COMM_WORLD, &key);
+    key += leads ? 0 : world->size;
+    MPI_Comm host;
+    MPI_TRY(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_TRY(MPI_Comm_rank, host, &world->local_rank);
+    MPI_TRY(MPI_Comm_size, host, &world->local_size);
+    MPI_TRY(MPI_Allreduce, MPI_IN_PLACE, &key, 1, MPI_INT, MPI_MIN, host);
+    MPI_TRY(MPI_Comm_free, &host);
+    MPI_TRY(MPI_Comm_split, MPI_COMM_WORLD, 0, key, &world->private->all);
+    MPI_TRY(MPI_Comm_rank, world->private->all, &world->rank);
+    return PLAIT_OK;
+}
+
+plait_status plait_world_join(plait_world *world, bool leads, plait_error *error) {
     *world = (plait_world){.chunk_bytes = CHUNK_BYTES};
     set_defaults();
     int provided;
@@ -104,13 +120,9 @@ plait_status plait_world_join(plait_world *world, plait_error *error) {
     LEAK_SANITIZER(enable);
     PLAIT_TRY(checked(code, "MPI_Init_thread", error));
     MPI_TRY(MPI_Comm_set_errhandler, MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_TRY(MPI_Comm_rank, MPI_COMM_WORLD, &world->rank);
     MPI_TRY(MPI_Comm_size, MPI_COMM_WORLD, &world->size);
-    MPI_Comm host;
-    MPI_TRY(MPI_Comm_split_type, MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    MPI_TRY(MPI_Comm_size, host, &world->local_size);
-    MPI_TRY(MPI_Comm_free, &host);
-    return make_private(world, error);
+    PLAIT_TRY(make_private(world, error));
+    return group_by_host(world, leads, error);
 }
 
 plait_status plait_world_leave(plait_world *world, plait_error *error) {
@@ -118,6 +130,7 @@ plait_status plait_world_leave(plait_world *world, plait_error *error) {
         for (int function = 0; function < PLAIT_FN_COUNT; function++)
             if (own_folds[dtype][function])
                 MPI_TRY(MPI_Op_free, &world->private->own[dtype][function]);
+    MPI_TRY(MPI_Comm_free, &world->private->all);
     plait_arena_destroy(world->private->arena);
     LEAK_SANITIZER(do_leak_check);
     return checked(MPI_Finalize(), "MPI_Finalize", error);
@@ -139,7 +152,7 @@ static plait_status reduce(const plait_world *world, const void *input, void *ou
                                         [PLAIT_FN_MAX] = MPI_MAX,
                                         [PLAIT_FN_MIN] = MPI_MIN};
     MPI_Op op = own_folds[dtype][function] ? world->private->own[dtype][function] : ops[function];
-    MPI_TRY(MPI_Allreduce, input, output, (int)count, types[dtype], op, MPI_COMM_WORLD);
+    MPI_TRY(MPI_Allreduce, input, output, (int)count, types[dtype], op, world->private->all);
     return PLAIT_OK;
 }
 
@@ -176,7 +189,7 @@ plait_status plait_world_broadcast(plait_world *world, void *data, int64_t bytes
                                    plait_error *error) {
     for (int64_t done = 0; done < bytes; done += world->chunk_bytes)
         MPI_TRY(MPI_Bcast, (char *)data + done, (int)plait_min(world->chunk_bytes, bytes - done),
-                MPI_BYTE, root, MPI_COMM_WORLD);
+                MPI_BYTE, root, world->private->all);
     return PLAIT_OK;
 }
 
@@ -210,6 +223,6 @@ plait_status plait_world_all_gather(plait_world *world, const void *input, void 
     }
     if (total > 0)
         MPI_TRY(MPI_Allgatherv, input, private->counts[world->rank], MPI_BYTE, output,
-                private->counts, private->starts, MPI_BYTE, MPI_COMM_WORLD);
+                private->counts, private->starts, MPI_BYTE, private->all);
     return PLAIT_OK;
 }

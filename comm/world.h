@@ -3,20 +3,24 @@
 #ifndef PLAIT_COMM_WORLD_H
 #define PLAIT_COMM_WORLD_H
 
+#include <stdbool.h>
+
 #include "graph/ir/function.h"
 #include "plait/types.h"
 
 typedef struct plait_world {
     int32_t rank;
     int32_t size;
+    int32_t local_rank;
     int32_t local_size;  /* ranks on this host */
     int64_t bytes_sent;  /* what this rank has contributed to collectives with others */
     int64_t chunk_bytes; /* the most that one MPI call moves; at least 8, and the same on all */
     struct plait_world_private *private;
 } plait_world;
 
-/* A process joins once, and must not fork afterwards. */
-PLAIT_MUST_CHECK plait_status plait_world_join(plait_world *world, plait_error *error);
+/* A process joins once, and must not fork afterwards. Whatever the launcher's order, the ranks of a
+ * host are numbered together, and a host on which a rank `leads` comes first. */
+PLAIT_MUST_CHECK plait_status plait_world_join(plait_world *world, bool leads, plait_error *error);
 PLAIT_MUST_CHECK plait_status plait_world_leave(plait_world *world, plait_error *error);
 
 /* Has the launcher end every rank, and exit with `status`. Not collective. */

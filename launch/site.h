@@ -26,6 +26,7 @@ typedef struct plait_share {
     int64_t *values;
     plait_box *inputs;
     plait_box *outputs;
+    int64_t elapsed_ns; /* that its rank took over the last run; 0 in process */
 } plait_share;
 
 /* A plan, and what its site holds of it. */

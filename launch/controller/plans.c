@@ -19,9 +19,10 @@ static plait_share make_share(const plait_deployment *deployment, const plait_pr
     for (int32_t i = 0; i < program->recipe_count; i++)
         mark_inputs(&program->recipes[i].routine, deployment->copied);
     mark_inputs(&program->main, deployment->read_in_place);
-    return (plait_share){program, PLAIT_NEW(arena, int64_t, program->formula_count),
-                         PLAIT_NEW(arena, plait_box, program->main.input_count),
-                         PLAIT_NEW(arena, plait_box, program->main.output_count)};
+    return (plait_share){.program = program,
+                         .values = PLAIT_NEW(arena, int64_t, program->formula_count),
+                         .inputs = PLAIT_NEW(arena, plait_box, program->main.input_count),
+                         .outputs = PLAIT_NEW(arena, plait_box, program->main.output_count)};
 }
 
 static plait_status compile(plait_model *model, const plait_request *request,

@@ -17,6 +17,7 @@ typedef struct plait_board_slot {
     int64_t kernels_run;
     int64_t bytes_sent;
     int64_t weight_bytes;
+    int64_t elapsed_ns;
     atomic_bool deserted; /* it failed without entering every collective, so others may be stuck */
     plait_error result;
 } plait_board_slot;

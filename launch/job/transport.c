@@ -133,7 +133,8 @@ plait_status plait_transport_run(plait_job *job, const plait_deployment *deploym
     PLAIT_TRY(plait_job_run(job, deployment->id, deployment->epoch, error));
 
     for (int32_t rank = 0; rank < board->rank_count; rank++) {
-        const plait_share *share = &deployment->shares[rank];
+        plait_share *share = &deployment->shares[rank];
+        share->elapsed_ns = board->head->slots[rank].elapsed_ns;
         const int64_t *offsets = table_of(board, rank) + share->program->main.input_count;
         for (int32_t i = 0; i < share->program->main.output_count; i++)
             plait_box_drain(&share->outputs[i], binding->outputs[share->outputs[i].port],

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "executor/clock.h"
 #include "launch/job/door.h"
 #include "launch/rank/control.h"
 #include "launch/rank/holdings.h"
@@ -47,7 +48,9 @@ static bool run(plait_world *world, plait_holdings *holdings, plait_error *resul
     world->bytes_sent = tensor_bytes;
     if (!plan || !all_ready)
         return true;
+    int64_t start_ns = plait_clock_ns();
     plait_status status = execute(world, board, plan, result);
+    board->head->slots[world->rank].elapsed_ns = plait_clock_ns() - start_ns;
     return status == PLAIT_OK || status == PLAIT_CHECK || status == PLAIT_RANK;
 }
 

@@ -48,8 +48,8 @@ int plait_rank_main(void) {
     (void)snprintf(folder, sizeof folder, "%s", given ? given : "");
     plait_world world;
     plait_error error;
-    if (plait_world_join(&world, &error) != PLAIT_OK || serve(&world, folder, &error) != PLAIT_OK ||
-        plait_world_leave(&world, &error) != PLAIT_OK)
+    if (plait_world_join(&world, true, &error) != PLAIT_OK ||
+        serve(&world, folder, &error) != PLAIT_OK || plait_world_leave(&world, &error) != PLAIT_OK)
         return report(&error);
     return EXIT_SUCCESS;
 }
@@ -64,7 +64,7 @@ static plait_status leave_together(plait_world *world, plait_error *error) {
 static plait_status follow(plait_error *error) {
     char folder[PATH_MAX];
     plait_world world;
-    PLAIT_TRY(plait_world_join(&world, error));
+    PLAIT_TRY(plait_world_join(&world, true, error));
     PLAIT_TRY(serve(&world, folder, error));
     /* A script may go on long after it has stopped its ranks, and MPI would spin. */
     while (access(folder, F_OK) == 0)
@@ -136,7 +136,7 @@ static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, pl
      * neither. In Open MPI 5, only whoever runs mpirun can silence it. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
     plait_world world;
-    PLAIT_TRY(plait_world_join(&world, error));
+    PLAIT_TRY(plait_world_join(&world, true, error));
     if (world.size != rank_count)
         return plait_fail(error, PLAIT_SYSTEM,
                           "the launcher started %d ranks, but MPI sees %d: it is not this MPI's",

@@ -139,7 +139,7 @@ static void an_error_of_mpi_comes_back_as_a_status(void **state) {
 int main(void) {
     plait_world world;
     plait_error error;
-    if (plait_world_join(&world, &error) != PLAIT_OK || world.size > MAX_RANKS)
+    if (plait_world_join(&world, true, &error) != PLAIT_OK || world.size > MAX_RANKS)
         return 1;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(sums_and_products_take_every_rank, &world),
