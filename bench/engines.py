@@ -1,6 +1,7 @@
 """The ways of running a model. A new peer is a function and a row of ENGINES.
 
 Each function is called in a process of its own, with gradients off, and returns the call to time.
+It may keep what is slow to make in a folder, which is the same for each run of a workload.
 """
 
 import copy
@@ -38,7 +39,17 @@ def in_best_layout(
     return min(plain, channels_last, key=best_seconds)
 
 
-def eager(module: torch.nn.Module, inputs: Inputs) -> Call:
+def kept(path: Path, make: Callable[[Path], object]) -> Path:
+    """Has the file made, with whatever goes beside it, unless its folder is there."""
+    if not path.parent.exists():
+        path.parent.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=path.parent.parent))
+        make(draft / path.name)
+        draft.rename(path.parent)
+    return path
+
+
+def eager(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
     return in_best_layout(lambda module, _: torch.inference_mode()(module), module, inputs)
 
 
@@ -50,81 +61,79 @@ def tune_inductor() -> None:
     torch._inductor.config.cpp_wrapper = True
 
 
-def inductor(module: torch.nn.Module, inputs: Inputs, mode: str | None = None) -> Call:
+def inductor(module: torch.nn.Module, inputs: Inputs, folder: Path, mode: str | None = None) -> Call:
     tune_inductor()
     prepare = partial(torch.compile, fullgraph=True, dynamic=False, mode=mode)
     return in_best_layout(lambda module, _: prepare(module), module, inputs)
 
 
-def aot_inductor(module: torch.nn.Module, inputs: Inputs) -> Call:
+def aot_inductor(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
     def prepare(module: torch.nn.Module, inputs: Inputs) -> Any:
-        program = torch.export.export(module, (), inputs)
-        with tempfile.TemporaryDirectory() as folder:
-            path = torch._inductor.aoti_compile_and_package(
-                program, package_path=f"{folder}/model.pt2"
-            )
-            return torch._inductor.aoti_load_package(path)
+        def package(path: Path) -> None:
+            program = torch.export.export(module, (), inputs)
+            torch._inductor.aoti_compile_and_package(program, package_path=str(path))
+
+        is_plain = all(x.is_contiguous() for x in inputs.values())
+        path = kept(folder / ("plain" if is_plain else "channels-last") / "model.pt2", package)
+        return torch._inductor.aoti_load_package(str(path))
 
     tune_inductor()
     return in_best_layout(prepare, module, inputs)
 
 
-def export_onnx(module: torch.nn.Module, inputs: Inputs, folder: str) -> str:
+def export_onnx(module: torch.nn.Module, inputs: Inputs, folder: Path) -> str:
     # Both peers would otherwise report their use to their makers.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     sys.modules["openvino_telemetry"] = None
-    path = f"{folder}/model.onnx"
-    torch.onnx.export(module, (), path, kwargs=inputs, dynamo=True, verbose=False)
-    return path
+    export = partial(torch.onnx.export, module, (), kwargs=inputs, dynamo=True, verbose=False)
+    return str(kept(folder / "onnx" / "model.onnx", export))
 
 
 def feed(inputs: Inputs, names: list[str]) -> dict[str, np.ndarray]:
     return {name: inputs[name].numpy() for name in names}
 
 
-def onnx_runtime(module: torch.nn.Module, inputs: Inputs) -> Call:
-    with tempfile.TemporaryDirectory() as folder:
-        path = export_onnx(module, inputs, folder)
-        import onnxruntime
+def onnx_runtime(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
+    path = export_onnx(module, inputs, folder)
+    import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     return partial(session.run, None, feed(inputs, [port.name for port in session.get_inputs()]))
 
 
-def openvino(module: torch.nn.Module, inputs: Inputs) -> Call:
+def openvino(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
     """Held to float32, since it takes bfloat16 by itself where the CPU has it."""
     settings = {
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = export_onnx(module, inputs, folder)
-        import openvino
+    path = export_onnx(module, inputs, folder)
+    import openvino
 
-        model = openvino.Core().compile_model(path, "CPU", settings)
+    model = openvino.Core().compile_model(path, "CPU", settings)
     arrays = feed(inputs, [name for name in inputs if any(name in x.names for x in model.inputs)])
     request = model.create_infer_request()
     return partial(request.infer, arrays, share_inputs=True, share_outputs=True)
 
 
-def plait_compile(module: torch.nn.Module, inputs: Inputs) -> Call:
+def plait_compile(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
     compiled = torch.compile(module, backend="plait", fullgraph=True, options={"strict": True})
     return partial(compiled, **inputs)
 
 
-def plait_load(module: torch.nn.Module, inputs: Inputs) -> Call:
+def plait_load(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
     import plait
 
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.plait"
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "model.plait"
         plait.export(module, (), path, kwargs=inputs)
         return partial(plait.load(path), **inputs)
 
 
-ENGINES: dict[str, Callable[[torch.nn.Module, Inputs], Call]] = {
+ENGINES: dict[str, Callable[[torch.nn.Module, Inputs, Path], Call]] = {
     "plait": plait_compile,
     "plait.load": plait_load,
     "eager": eager,

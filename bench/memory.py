@@ -17,6 +17,7 @@ import torch
 from engines import export_onnx
 from models import MODELS, Workload
 from report import print_machine, print_table
+from worker import keeping_folder
 
 import plait
 
@@ -65,7 +66,7 @@ def measure(workload: Workload, folder: str, idle: list[float]) -> list[str]:
     module, inputs = workload.load()
     path = f"{folder}/model.plait"
     plait.export(module, (), path, kwargs=inputs)
-    onnx_path = export_onnx(module, inputs, folder)
+    onnx_path = export_onnx(module, inputs, keeping_folder(workload))
     for name, tensor in inputs.items():
         np.save(f"{folder}/{name}.npy", tensor.numpy())
     named = [f"{name}={folder}/{name}.npy" for name in inputs]

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import time
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,12 +52,17 @@ def time_calls(call: Call, seconds: float) -> tuple[list[float], Any]:
     return times, result
 
 
+def keeping_folder(workload: Workload) -> Path:
+    kind = f"torch {torch.__version__} {torch.backends.cpu.get_cpu_capability()}"
+    return Path(__file__).parent.parent / "build" / "peers" / f"{kind} {workload}".replace(" ", "_")
+
+
 def serve(engine: str, workload: Workload, threads: int, driver: Connection) -> None:
     os.environ["PLAIT_THREADS"] = str(threads)
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     expected = driver.recv()
-    call = ENGINES[engine](*workload.load())
+    call = ENGINES[engine](*workload.load(), keeping_folder(workload))
     for _ in range(WARM_UP_CALLS):
         call()
     driver.send("ready")

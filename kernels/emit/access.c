@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { MEMORY_COST = 3, LONGEST_STEP = 4 };
+enum { MEMORY_COST = 3 };
 
 /* Two ways to make a vector. */
 typedef struct ways {
@@ -56,6 +56,11 @@ static const char *load_from_square(plait_emitter *e, const plait_expr *expr,
                      "load_lanes_32(&m%d[%s], 0, %s) : (vf32){0}; }",
                      lane, lane, lane, setup, square, lane, lane, scope->lanes, g->all, buffer,
                      plait_emit_size(e, start), plait_emit_size(e, nest->variables[row].limit));
+    if (nest->unrolls_squares && !*setup) {
+        plait_scope_line(scope, "UNROLL for (i64 x%d = 0; x%d < LANES; x%d++) {", lane, lane, lane);
+        plait_emit_fetch(e, scope, expr, buffer, start);
+        plait_scope_line(scope, "}");
+    }
     plait_scope_line(scope, "transpose%s(square%d);", nest->unrolls_squares ? "_inline" : "",
                      square);
     scope->cost += 2 * MEMORY_COST * e->fusion->isa->lanes;
@@ -66,7 +71,8 @@ static const char *load_from_square(plait_emitter *e, const plait_expr *expr,
 /* C for the load as a whole, or NULL. */
 static const char *load_run(plait_emitter *e, plait_scope *scope, const plait_expr *expr,
                             plait_lane_run run, const plait_guarding *g, int32_t buffer) {
-    bool steps = plait_dtypes[expr->dtype].bytes == 4 && run.step >= -1 && run.step <= LONGEST_STEP;
+    bool steps =
+        plait_dtypes[expr->dtype].bytes == 4 && run.step >= -1 && run.step <= PLAIT_LONGEST_STEP;
     if (!run.start || !g->is_run || (run.step != 0 && run.step != 1 && !steps))
         return NULL;
     const char *type = plait_dtypes[expr->dtype].short_name, *loaded;
@@ -179,7 +185,7 @@ const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *
 static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run, int32_t value,
                         int32_t buffer) {
     const plait_nest *nest = e->nest;
-    if (run.step < 2 || run.step > LONGEST_STEP || *run.holds ||
+    if (run.step < 2 || run.step > PLAIT_LONGEST_STEP || *run.holds ||
         scope != e->scopes[nest->loops.at[nest->loops.count - 1]])
         return false;
     int32_t row = nest->loops.at[nest->loops.count - 1];

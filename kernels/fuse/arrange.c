@@ -44,7 +44,6 @@ static void arrange_epilogue(const arrangement *a) {
 /* A loop over a few colours would leave most lanes empty. The next takes them, if it steps through
  * memory as if the two were one. */
 static bool has_short_inner_loop(const arrangement *a) {
-    enum { LONGEST_WOVEN = 4 };
     const plait_loops *loops = &a->nest->loops;
     int64_t lanes = a->fusion->isa->lanes;
     if (loops->count < 2 ||
@@ -53,7 +52,7 @@ static bool has_short_inner_loop(const arrangement *a) {
     int32_t next = loops->at[loops->count - 2];
     return plait_nest_count(a->fusion, a->nest, plait_variable_bit(next)) >= (double)lanes &&
            fmin(arrange_stride(a, a->nest->address, next),
-                arrange_stride(a, arrange_main_load(a, 0), next)) <= LONGEST_WOVEN;
+                arrange_stride(a, arrange_main_load(a, 0), next)) <= PLAIT_LONGEST_STEP;
 }
 
 /* The place of the loop along which `load` is consecutive, if the innermost is not, or -1. */
@@ -105,6 +104,21 @@ static void arrange_rows(const arrangement *a) {
         arrange_vectorize(a, loops->at[loops->count - 1]);
 }
 
+/* Colours that are read side by side, but stored apart, are done together: memory is read once. */
+static bool bring_short_loop_in(const arrangement *a) {
+    plait_loops *loops = &a->nest->loops;
+    plait_size load = arrange_main_load(a, 0);
+    for (int32_t i = 0; i + 1 < loops->count; i++) {
+        plait_size extent = a->nest->variables[loops->at[i]].extent;
+        if (extent->high <= PLAIT_LONGEST_STEP && arrange_stride(a, load, loops->at[i]) == 1 &&
+            arrange_stride(a, load, loops->at[loops->count - 1]) == (double)extent->high) {
+            move_loop(loops, i, loops->count);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Vectors run along what is stored. */
 static void arrange_elements(const arrangement *a) {
     enum { MOST_UNROLLED_EXPRS = 12, PAST_THE_CACHE = 1 << 19 };
@@ -112,7 +126,7 @@ static void arrange_elements(const arrangement *a) {
     plait_loops *loops = &nest->loops;
     arrange_order(a, loops, nest->target ? nest->address : arrange_main_load(a, 0));
     arrange_merge(a, loops);
-    bool ends_short = has_short_inner_loop(a);
+    bool ends_short = has_short_inner_loop(a) || bring_short_loop_in(a);
     int32_t across = ends_short ? -1 : find_loop_across(a, arrange_main_load(a, 0));
     /* Reading along one loop and writing along another goes by squares, turned over in registers.
      */

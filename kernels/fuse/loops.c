@@ -3,13 +3,12 @@
 
 /* What `size` divides the loop by, if that leaves nothing over; or NULL. */
 static plait_size find_divisor(const arrangement *a, plait_size size, const plait_variable *loop) {
-    enum { MOST_PHASES = 4 };
     for (int32_t t = 0; size && t < size->term_count; t++) {
         for (int32_t i = 0; i < size->terms[t].atom_count; i++) {
             const plait_atom *atom = size->terms[t].atoms[i];
             if (atom->kind == PLAIT_ATOM_DIV && atom->right->low > 1 &&
                 (atom->left == loop->size ||
-                 (atom->right->high <= MOST_PHASES &&
+                 (atom->right->high <= PLAIT_LONGEST_STEP &&
                   plait_size_is_const(plait_size_sub(a->sizes, atom->left, loop->size)))) &&
                 !plait_size_variables(atom->right) &&
                 plait_size_is(plait_size_mod(a->sizes, loop->extent, atom->right), 0))

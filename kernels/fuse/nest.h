@@ -16,6 +16,9 @@
 typedef uint64_t plait_variables;
 enum { PLAIT_MAX_VARIABLES = 64, PLAIT_NO_VARIABLE = -1 };
 
+/* Lanes that lie at most this many elements apart are moved as whole vectors, and shuffled. */
+enum { PLAIT_LONGEST_STEP = 4 };
+
 static inline plait_variables plait_variable_bit(int32_t variable) {
     return UINT64_C(1) << variable;
 }

@@ -62,7 +62,6 @@ void arrange_order(const arrangement *a, plait_loops *loops, plait_size address)
 
 /* The cycles for each element that an access takes, with lanes along `variable`. */
 static double find_access_cost(const arrangement *a, plait_size address, int32_t variable) {
-    enum { LONGEST_SHUFFLED = 4 };
     const double by_lane = 1.5;
     for (int32_t v = 0; v < a->nest->variable_count; v++)
         if (plait_size_variables(address) >> v & 1 && a->nest->variables[v].source &&
@@ -72,9 +71,9 @@ static double find_access_cost(const arrangement *a, plait_size address, int32_t
     double lanes =
         fmin(a->fusion->isa->lanes,
              fmax(1, plait_nest_count(a->fusion, a->nest, plait_variable_bit(variable))));
-    return isinf(stride) || stride == 1                            ? 1 / lanes
-           : stride == floor(stride) && stride <= LONGEST_SHUFFLED ? (1 + stride) / lanes
-                                                                   : by_lane + 1 / lanes;
+    return isinf(stride) || stride == 1                              ? 1 / lanes
+           : stride == floor(stride) && stride <= PLAIT_LONGEST_STEP ? (1 + stride) / lanes
+                                                                     : by_lane + 1 / lanes;
 }
 
 /* The variables of the loops in which a statement that uses `set` stands. */
