@@ -104,7 +104,7 @@ static plait_status schedule(const plait_graph *graph, const plait_request *requ
         plait_plan_destroy(written->plan);
         PLAIT_TRY(write_plan(graph, &splits[i], written, error));
         if (request->memory_limit_bytes == 0 || written->peak_bytes <= request->memory_limit_bytes)
-            return compile_plan(written, request, error);
+            return request->skips_compiler ? PLAIT_OK : compile_plan(written, request, error);
         least_bytes = plait_min(least_bytes, written->peak_bytes);
     }
     return plait_fail(error, PLAIT_INVALID,

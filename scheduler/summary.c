@@ -56,10 +56,15 @@ plait_status plait_plan_summarize(plait_plan *plan, const plait_split *split,
                           split->axis_count == 1 ? "axis" : "axes");
     plait_text_printf(&text, " (predicted: %.3f ms)\n", split->seconds * 1e3);
     *peak_bytes = 0;
+    plan->usages = PLAIT_NEW(arena, plait_usage, plan->program_count);
     for (int32_t r = 0; r < plan->program_count; r++) {
         totals sum = {0};
         PLAIT_TRY(add_up(&plan->programs[r], graph, split->request->symbols, arena, &sum, error));
         *peak_bytes = plait_max(*peak_bytes, sum.weight_bytes + sum.arena_bytes);
+        plan->usages[r] =
+            (plait_usage){sum.weight_bytes, sum.arena_bytes, sum.weight_bytes + sum.arena_bytes,
+                          sum.sent_bytes,   sum.kernels,     sum.collectives,
+                          split->seconds};
         const plait_machine_rank *rank =
             plan->in_process ? &machine->controller : &machine->ranks[r];
         plait_text_printf(&text, "  rank %d: %d %s kernels, %s of weights, %s of temporaries", r,
@@ -71,6 +76,12 @@ plait_status plait_plan_summarize(plait_plan *plan, const plait_split *split,
                               spell_bytes(arena, sum.sent_bytes), sum.collectives);
         plait_text_printf(&text, "\n");
     }
+    plan->forecast = (plait_forecast){.name = split->name,
+                                      .rank_count = split->rank_count,
+                                      .seconds = split->seconds,
+                                      .compute_seconds = split->seconds,
+                                      .peak_bytes = *peak_bytes,
+                                      .fits = true};
     plan->summary = plait_text_string(&text);
     return PLAIT_OK;
 }
