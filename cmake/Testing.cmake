@@ -57,3 +57,25 @@ function(plait_add_mpi_test name target)
     set_property(TEST ${name}_n${ranks} APPEND PROPERTY ENVIRONMENT ${environment})
   endforeach()
 endfunction()
+
+# ThreadSanitizer may not start among randomized addresses, and a container may refuse to fix them.
+execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+if(NOT refused)
+  set(plait_fixed_addresses setarch -R)
+endif()
+
+# Adds the test <folder>_<name>_races, which is <name>.c under ThreadSanitizer. Only that and the
+# SOURCES are compiled again, so those must be all the code that threads share.
+#   plait_add_race_test(<name> SOURCES <file>... [LIBRARIES <target>...])
+function(plait_add_race_test name)
+  if(PLAIT_SANITIZE)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(target ${folder}_${name}_races)
+  add_executable(${target} ${name}.c ${arg_SOURCES})
+  target_compile_options(${target} PRIVATE -fsanitize=thread -O1)
+  target_link_libraries(${target} PRIVATE plait_test_support ${arg_LIBRARIES} -fsanitize=thread)
+  plait_add_test(${target} ${plait_fixed_addresses} $<TARGET_FILE:${target}>)
+endfunction()

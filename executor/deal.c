@@ -141,6 +141,19 @@ static int64_t cache_bytes(hwloc_topology_t topology, hwloc_obj_t core_object,
     return (int64_t)cache->attr->cache.size / plait_max(sharers, 1);
 }
 
+static void describe_memory(plait_arena *arena, const plait_host *host, int32_t local_ranks,
+                            plait_placement *placement) {
+    int32_t *nodes = PLAIT_NEW(arena, int32_t, placement->threads);
+    for (int32_t i = 0; i < placement->threads; i++) {
+        hwloc_obj_t cpu = hwloc_get_pu_obj_by_os_index(host->topology, placement->cpus[i]);
+        nodes[i] = hwloc_bitmap_first(cpu->nodeset);
+        placement->spans_nodes |= nodes[i] != nodes[0] && !placement->range;
+    }
+    placement->nodes = nodes;
+    int64_t bytes = (int64_t)hwloc_get_root_obj(host->topology)->total_memory;
+    placement->memory_bytes = plait_min(bytes, host->quota_bytes) / local_ranks;
+}
+
 plait_placement plait_host_deal(plait_arena *arena, const plait_host *host,
                                 const plait_placement_request *request) {
     inventory all = take_inventory(arena, host);
@@ -152,10 +165,9 @@ plait_placement plait_host_deal(plait_arena *arena, const plait_host *host,
     int32_t quota = host->quota_cpus / local_ranks;
     int32_t threads =
         request->threads ? request->threads : (int32_t)plait_min(mine.count, plait_max(quota, 1));
-    /* Lone processes that leave cores idle would all pile on the first ones. Each starts where the
-     * system has put it instead. */
-    bool roams = local_ranks == 1 && threads < mine.count;
-    int32_t start = roams ? find_core(cores, mine.count, host->current_cpu) : 0;
+    bool roams = threads < mine.count;
+    /* A lone process starts where the system has put it. */
+    int32_t start = roams && local_ranks == 1 ? find_core(cores, mine.count, host->current_cpu) : 0;
     int32_t usable_count;
     const int32_t *usable = list_cpus(arena, cores, mine.count, start, &usable_count);
     int32_t *cpus = PLAIT_NEW(arena, int32_t, threads);
@@ -169,9 +181,14 @@ plait_placement plait_host_deal(plait_arena *arena, const plait_host *host,
                         plait_min(threads, usable_count),
         .threads = threads,
         .cpus = cpus,
+        .range = roams ? usable : NULL,
+        .range_count = roams ? usable_count : 0,
         .numa_nodes = all.node_count,
+        .host_cores = (int32_t)plait_min(
+            hwloc_get_nbobjs_by_depth(host->topology, cores->object->depth), host->quota_cpus),
         .oversubscribed = sharers > all.core_count || threads > plait_min(usable_count, quota),
     };
     list_seats(arena, host, cores, mine.count, &placement);
+    describe_memory(arena, host, local_ranks, &placement);
     return placement;
 }

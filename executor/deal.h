@@ -11,6 +11,7 @@ typedef struct plait_host {
     hwloc_const_cpuset_t mask; /* holds at least one CPU of the topology */
     int32_t quota_cpus;        /* for all of the host's ranks together */
     int32_t current_cpu;       /* where the calling thread is */
+    int64_t quota_bytes;       /* of memory, for all of the host's ranks together */
 } plait_host;
 
 /* Fills in everything but the instruction set. */

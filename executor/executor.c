@@ -12,6 +12,7 @@ enum { SCRATCH_UNIT_BYTES = 4096 };
 static plait_status start(plait_executor *executor, const plait_placement_request *request,
                           plait_error *error) {
     PLAIT_TRY(plait_placement_find(executor->arena, request, &executor->placement, error));
+    executor->residents.placement = &executor->placement;
     executor->lock = plait_pages_map_unforked(sizeof(pthread_mutex_t));
     executor->pool = plait_pool_create(executor->arena, &executor->placement);
     if (!executor->lock || !executor->pool)
@@ -32,7 +33,7 @@ plait_status plait_executor_create(const plait_placement_request *request, bool 
         return status;
     }
     if (pin_caller)
-        plait_thread_pin(pthread_self(), made->placement.cpus[0]);
+        plait_thread_seat(pthread_self(), &made->placement, 0);
     *executor = made;
     return PLAIT_OK;
 }

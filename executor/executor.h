@@ -50,8 +50,8 @@ typedef struct plait_executor_counters {
     int64_t arena_bytes;    /* held now, with the threads' scratch */
 } plait_executor_counters;
 
-/* The thread that asks for a run is its thread 0. A rank sets `pin_caller`, which pins the thread
- * that calls this to the first core; threads that it starts later inherit that. Otherwise no
+/* The thread that asks for a run is its thread 0. A rank sets `pin_caller`, which binds the thread
+ * that calls this as a worker is; threads that it starts later inherit that. Otherwise no
  * caller's affinity changes, and the workers keep off whichever core a caller is on. */
 PLAIT_MUST_CHECK plait_status plait_executor_create(const plait_placement_request *request,
                                                     bool pin_caller, plait_executor **executor,

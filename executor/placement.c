@@ -15,6 +15,15 @@ uint64_t plait_affinity_fingerprint(void) {
     return XXH3_64bits(mask, sizeof mask);
 }
 
+plait_machine_rank plait_placement_describe(const plait_placement *placement) {
+    return (plait_machine_rank){.cpu = placement->cpu,
+                                .threads = placement->threads,
+                                .memory_bytes = placement->memory_bytes,
+                                .is_pinned = !placement->range,
+                                .first_node = placement->nodes[0],
+                                .last_node = placement->nodes[placement->threads - 1]};
+}
+
 static plait_status unreadable(plait_error *error) {
     return plait_fail(error, PLAIT_SYSTEM, "hwloc cannot tell which CPUs this process may use: %s",
                       strerror(errno));
@@ -35,7 +44,8 @@ plait_status plait_placement_find(plait_arena *arena, const plait_placement_requ
     hwloc_cpuset_t mask = hwloc_bitmap_alloc();
     plait_status status = mask && read_host(topology, mask) ? PLAIT_OK : unreadable(error);
     if (status == PLAIT_OK) {
-        plait_host host = {topology, mask, plait_quota_read(arena, ""), sched_getcpu()};
+        plait_quota quota = plait_quota_read(arena, "");
+        plait_host host = {topology, mask, quota.cpus, sched_getcpu(), quota.memory_bytes};
         *placement = plait_host_deal(arena, &host, request);
         placement->cpu.isa = plait_isa_detect();
     }

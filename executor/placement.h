@@ -21,16 +21,27 @@ typedef struct plait_placement_request {
 typedef struct plait_placement {
     plait_cpu cpu;
     int32_t threads;
-    const int32_t *cpus; /* for each thread, the system's number of the CPU that it is pinned to */
+    const int32_t *cpus;  /* for each thread, the system's number of its CPU */
+    const int32_t *nodes; /* and of that CPU's NUMA node */
+    /* If the rank has cores to spare, all of its CPUs; otherwise none. Its threads are then free to
+     * move among these, since other processes would be dealt the very same `cpus`. */
+    const int32_t *range;
+    int32_t range_count;
+    bool spans_nodes; /* its threads are pinned, and to more than one node */
     /* For each CPU number below `cpu_limit`, the index of an entry of `cpus` on its core, or -1. */
     const int32_t *seats;
     int32_t cpu_limit;
-    int32_t numa_nodes;  /* how many have cores inside the mask */
-    bool oversubscribed; /* threads share cores or quota, so waiting ones must yield */
+    int32_t numa_nodes;   /* how many have cores inside the mask */
+    int32_t host_cores;   /* how many the cpuset and the quota allow, whatever the mask */
+    int64_t memory_bytes; /* the rank's share of what the host's nodes and control groups allow */
+    bool oversubscribed;  /* threads share cores or quota, so waiting ones must yield */
 } plait_placement;
 
 /* Equal for threads of one host that have the same affinity mask. */
 uint64_t plait_affinity_fingerprint(void);
+
+/* What the planner is told, without rates. */
+plait_machine_rank plait_placement_describe(const plait_placement *placement);
 
 /* The placement lives in `arena`. */
 PLAIT_MUST_CHECK plait_status plait_placement_find(plait_arena *arena,

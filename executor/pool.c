@@ -82,21 +82,21 @@ static bool spin(const plait_pool *pool, const _Atomic uint32_t *counter, uint32
     }
 }
 
-/* The system moves an unpinned caller as it likes. If that is to a worker's core, the worker takes
- * the core that the caller has left. */
+/* The system moves an unpinned caller as it likes. If that is to a pinned worker's core, the
+ * worker takes the core that the caller has left. */
 static void make_way_for_caller(const plait_pool *pool) {
     const plait_placement *placement = pool->placement;
     member *members = pool->team->members;
-    int cpu = sched_getcpu();
-    int32_t seat = cpu >= 0 && cpu < placement->cpu_limit ? placement->seats[cpu] : -1;
-    if (seat < 0 || seat == members[0].seat)
+    plait_thread_return(placement, members[0].seat);
+    int32_t seat = plait_thread_find_seat(placement);
+    if (placement->range || seat < 0 || seat == members[0].seat)
         return;
     member *displaced = members;
     while (displaced->seat != seat)
         displaced++;
     displaced->seat = members[0].seat;
     members[0].seat = seat;
-    plait_thread_pin(displaced->handle, placement->cpus[displaced->seat]);
+    plait_thread_seat(displaced->handle, placement, displaced->seat);
 }
 
 /* A dissemination barrier: two threads exchange one cache line, and n take log2(n) rounds. */
@@ -161,7 +161,7 @@ static int start_worker(plait_pool *pool, int32_t thread) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (cause)
         return cause;
-    plait_thread_pin(worker->handle, pool->placement->cpus[thread]);
+    plait_thread_seat(worker->handle, pool->placement, thread);
     (void)pthread_setname_np(worker->handle, "plait-worker");
     return 0;
 }
@@ -178,8 +178,21 @@ void plait_pool_prefer(plait_pool *pool, const plait_openmp *openmp) {
     pool->openmp = openmp;
 }
 
+typedef struct loan {
+    const plait_placement *placement;
+    plait_task *task;
+    void *context;
+} loan;
+
+static void work_borrowed(void *context, int32_t thread) {
+    const loan *lent = context;
+    plait_thread_return(lent->placement, thread);
+    lent->task(lent->context, thread);
+}
+
 plait_status plait_pool_run(plait_pool *pool, plait_task *task, void *context, plait_error *error) {
-    if (pool->openmp && plait_openmp_run(pool->openmp, pool->placement->threads, task, context))
+    if (pool->openmp && plait_openmp_run(pool->openmp, pool->placement->threads, work_borrowed,
+                                         &(loan){pool->placement, task, context}))
         return PLAIT_OK;
     team *shared = pool->team;
     for (; shared->workers + 1 < pool->placement->threads; shared->workers++) {

@@ -1,4 +1,4 @@
-/* A team of pinned threads that lives as long as its executor. The caller is thread 0, and one
+/* A team of threads that lives as long as its executor. The caller is thread 0, and one
  * caller uses a pool at a time. Workers start with the first task, also in a forked child. */
 #ifndef PLAIT_EXECUTOR_POOL_H
 #define PLAIT_EXECUTOR_POOL_H

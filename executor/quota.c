@@ -17,30 +17,38 @@ static int64_t read_number(plait_arena *arena, const char *folder, const char *n
     return word < found ? strtoll(words[word], NULL, 10) : 0;
 }
 
-static int64_t group_quota(plait_arena *arena, const char *folder, bool unified) {
+static int64_t read_cpus(plait_arena *arena, const char *folder, bool unified) {
     int64_t quota = read_number(arena, folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
     int64_t period = unified ? read_number(arena, folder, "cpu.max", 1)
                              : read_number(arena, folder, "cpu.cfs_period_us", 0);
-    return quota > 0 && period > 0 ? plait_max(quota / period, 1) : INT32_MAX;
+    return quota > 0 && period > 0 ? plait_max(quota / period, 1) : 0;
 }
+
+static int64_t read_memory(plait_arena *arena, const char *folder, bool unified) {
+    return read_number(arena, folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+}
+
+/* One group's own limit, or 0. */
+typedef int64_t limit_reader(plait_arena *arena, const char *folder, bool unified);
 
 /* Every ancestor limits a group. Inside a container, only the last few may be mounted. */
-static int64_t lineage_quota(plait_arena *arena, const char *root, char *group, bool unified) {
-    int64_t cpus = INT32_MAX;
+static int64_t lineage_limit(plait_arena *arena, const char *mount, char *group, bool unified,
+                             limit_reader *read) {
+    int64_t least = INT64_MAX;
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
         *end = '\0';
-        const char *folder =
-            plait_arena_printf(arena, "%s/sys/fs/cgroup%s%s", root, unified ? "" : "/cpu", group);
-        cpus = plait_min(cpus, group_quota(arena, folder, unified));
+        int64_t limit = read(arena, plait_arena_printf(arena, "%s%s", mount, group), unified);
+        least = limit > 0 ? plait_min(least, limit) : least;
     }
-    return cpus;
+    return least;
 }
 
-int32_t plait_quota_read(plait_arena *arena, const char *root) {
+static int64_t find_limit(plait_arena *arena, const char *root, const char *controller,
+                          limit_reader *read) {
     FILE *file = fopen(plait_arena_printf(arena, "%s/proc/self/cgroup", root), "re");
     if (!file)
-        return INT32_MAX;
-    int64_t cpus = INT32_MAX;
+        return INT64_MAX;
+    int64_t least = INT64_MAX;
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0) {
@@ -49,11 +57,21 @@ int32_t plait_quota_read(plait_arena *arena, const char *root) {
         (void)strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":");
         char *group = strsep(&rest, "\n");
-        if (group &&
-            (!*controllers || strstr(plait_arena_printf(arena, ",%s,", controllers), ",cpu,")))
-            cpus = plait_min(cpus, lineage_quota(arena, root, group, !*controllers));
+        if (!group)
+            continue;
+        bool unified = !*controllers;
+        const char *mount =
+            plait_arena_printf(arena, "%s/sys/fs/cgroup/%s", root, unified ? "" : controller);
+        if (unified || strstr(plait_arena_printf(arena, ",%s,", controllers),
+                              plait_arena_printf(arena, ",%s,", controller)))
+            least = plait_min(least, lineage_limit(arena, mount, group, unified, read));
     }
     free(line);
     (void)fclose(file);
-    return (int32_t)cpus;
+    return least;
+}
+
+plait_quota plait_quota_read(plait_arena *arena, const char *root) {
+    return (plait_quota){(int32_t)plait_min(find_limit(arena, root, "cpu", read_cpus), INT32_MAX),
+                         find_limit(arena, root, "memory", read_memory)};
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "executor/affinity.h"
+
 struct plait_resident {
     plait_hash name; /* first, so that the tree compares a resident as it does a name */
     plait_resident *next;
@@ -75,6 +77,7 @@ static plait_resident *add_resident(plait_residents *store, plait_hash name, int
         destroy_resident(resident);
         return NULL;
     }
+    plait_memory_spread(store->placement, resident->data, bytes);
     resident->next = store->first;
     store->first = resident;
     store->bytes += bytes;

@@ -9,8 +9,9 @@
 
 typedef struct plait_resident plait_resident;
 
-/* It starts as all zeros, and holds nothing once every user has left. */
+/* It starts as zeros but for the placement, and holds nothing once every user has left. */
 typedef struct plait_residents {
+    const plait_placement *placement; /* borrowed */
     void *tree;
     plait_resident *first;
     plait_heap heap;

@@ -2,6 +2,7 @@
 #ifndef PLAIT_GRAPH_MACHINE_H
 #define PLAIT_GRAPH_MACHINE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct plait_cpu {
@@ -19,6 +20,9 @@ typedef struct plait_machine_rank {
     int64_t memory_bytes; /* its share of its host's; 0 if unknown */
     double flops_per_s;   /* of a large float32 matmul */
     double memory_bytes_per_s; /* of reading what no cache holds */
+    /* For people: whether each thread has a CPU of its own, and the NUMA nodes of those. */
+    bool is_pinned;
+    int32_t first_node, last_node;
 } plait_machine_rank;
 
 /* A message between two ranks takes the latency, plus its bytes at this rate. */

@@ -76,7 +76,7 @@ static plait_status start(plait_site *base, plait_error *error) {
     PLAIT_TRY(plait_executor_create(&site->request, false, &site->executor, error));
     plait_executor_prefer(site->executor, site->openmp);
     const plait_placement *placement = plait_executor_placement(site->executor);
-    site->description = (plait_machine_rank){.cpu = placement->cpu, .threads = placement->threads};
+    site->description = plait_placement_describe(placement);
     base->executors = &site->description;
     base->executor_count = 1;
     return PLAIT_OK;

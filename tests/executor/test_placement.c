@@ -19,6 +19,7 @@ typedef struct scene {
     const char *mask; /* as a list; NULL for all */
     int32_t quota_cpus;
     int32_t current_cpu;
+    int64_t quota_bytes;
     plait_placement_request request;
 } scene;
 
@@ -30,7 +31,7 @@ static plait_placement deal(test_fixture *fixture, const scene *given) {
     hwloc_cpuset_t mask = hwloc_bitmap_alloc();
     assert_int_equal(hwloc_bitmap_list_sscanf(mask, given->mask ? given->mask : "0-"), 0);
     plait_host host = {topology, mask, given->quota_cpus ? given->quota_cpus : INT32_MAX,
-                       given->current_cpu};
+                       given->current_cpu, given->quota_bytes ? given->quota_bytes : INT64_MAX};
     plait_placement placement = plait_host_deal(fixture->arena, &host, &given->request);
     hwloc_bitmap_free(mask);
     hwloc_topology_destroy(topology);
@@ -111,6 +112,14 @@ static void cache_sizes_are_those_of_one_core(void **state) {
     assert_int_equal(deal(*state, &(scene){.topology = TWO_SOCKETS}).cpu.l2_bytes, 0);
 }
 
+static void ranks_share_the_memory_of_their_host(void **state) {
+    scene given = {.topology = "pack:2 [numa(memory=6000000)] core:2 pu:1",
+                   .request.local_ranks = 3};
+    assert_int_equal(deal(*state, &given).memory_bytes, 4000000);
+    given.quota_bytes = 3000000;
+    assert_int_equal(deal(*state, &given).memory_bytes, 1000000);
+}
+
 static void put(test_fixture *fixture, const char *folder, const char *name, const char *text) {
     const char *path = test_path(fixture, folder);
     assert_ok(plait_folder_make(path, 0700, &fixture->error), &fixture->error);
@@ -121,14 +130,17 @@ static void put(test_fixture *fixture, const char *folder, const char *name, con
 
 static void the_tightest_ancestor_sets_the_quota(void **state) {
     test_fixture *fixture = *state;
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), INT32_MAX);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, INT32_MAX);
     put(fixture, "proc/self", "cgroup", "0::/a/b\n");
     put(fixture, "sys/fs/cgroup/a/b", "cpu.max", "max 100000\n");
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), INT32_MAX);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, INT32_MAX);
     put(fixture, "sys/fs/cgroup/a", "cpu.max", "350000 100000\n");
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), 3);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, 3);
     put(fixture, "sys/fs/cgroup", "cpu.max", "50000 100000\n");
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), 1);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, 1);
+    put(fixture, "sys/fs/cgroup/a/b", "memory.max", "max\n");
+    put(fixture, "sys/fs/cgroup/a", "memory.max", "4096\n");
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).memory_bytes, 4096);
 }
 
 static void a_container_on_version_1_has_its_quota_at_the_mount(void **state) {
@@ -136,9 +148,9 @@ static void a_container_on_version_1_has_its_quota_at_the_mount(void **state) {
     put(fixture, "proc/self", "cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n0::/\n");
     put(fixture, "sys/fs/cgroup/cpu", "cpu.cfs_period_us", "100000\n");
     put(fixture, "sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "-1\n");
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), INT32_MAX);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, INT32_MAX);
     put(fixture, "sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "200000\n");
-    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder), 2);
+    assert_int_equal(plait_quota_read(fixture->arena, fixture->folder).cpus, 2);
 }
 
 int main(void) {
@@ -152,6 +164,7 @@ int main(void) {
         TEST_WITH_FIXTURE(further_threads_take_siblings_and_then_share),
         TEST_WITH_FIXTURE(a_cpu_has_the_seat_of_its_core),
         TEST_WITH_FIXTURE(cache_sizes_are_those_of_one_core),
+        TEST_WITH_FIXTURE(ranks_share_the_memory_of_their_host),
         TEST_WITH_FIXTURE(the_tightest_ancestor_sets_the_quota),
         TEST_WITH_FIXTURE(a_container_on_version_1_has_its_quota_at_the_mount),
     };

@@ -1,8 +1,12 @@
 /* When residents are made, shared and freed. */
 #include "tests/executor/maker.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "executor/pages.h"
 
@@ -187,8 +191,42 @@ static void heap_blocks_are_apart_and_go_back_one_by_one(void **state) {
     plait_heap_trim(&heap);
 }
 
+/* Whether the system was asked to put the mapping that holds this address on huge pages. */
+static bool wants_huge_pages(const void *address) {
+    FILE *file = fopen("/proc/self/smaps", "r");
+    assert_non_null(file);
+    char line[PATH_MAX * 2];
+    bool holds = false, wants = false;
+    while (fgets(line, sizeof line, file)) {
+        char *rest;
+        uintptr_t start = strtoul(line, &rest, 16);
+        if (*rest == '-')
+            holds = start <= (uintptr_t)address && (uintptr_t)address < strtoul(rest + 1, NULL, 16);
+        else if (holds && strstr(line, "VmFlags:"))
+            wants = strstr(line, " hg");
+    }
+    (void)fclose(file);
+    return wants;
+}
+
+static void weights_and_arenas_ask_for_huge_pages(void **state) {
+    (void)state;
+    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0)
+        skip();
+    enum { BYTES = 600 << 10 };
+    plait_heap heap = {0};
+    size_t arena_bytes = (size_t)plait_pages_round(BYTES);
+    void *weight = plait_heap_alloc(&heap, BYTES), *arena = plait_pages_map(arena_bytes);
+    assert_true(wants_huge_pages(weight) && wants_huge_pages(arena));
+    assert_int_equal((uintptr_t)arena % (2 << 20), 0);
+    plait_heap_free(weight, BYTES);
+    plait_heap_trim(&heap);
+    plait_pages_unmap(arena, arena_bytes);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(weights_and_arenas_ask_for_huge_pages),
         TEST_WITH_FIXTURE(a_new_epoch_remakes_only_what_used_that_weight),
         TEST_WITH_FIXTURE(instances_take_turns_until_a_weight_is_forgotten),
         TEST_WITH_FIXTURE(programs_share_a_resident_and_see_it_change),

@@ -63,7 +63,8 @@ static void workers_persist_and_have_their_own_scratch(void **state) {
         assert_int_equal(first[i].threads, 3);
         assert_int_equal(first[i].system_id, second[i].system_id);
         assert_int_not_equal(first[i].system_id, first[i - 1].system_id);
-        assert_int_equal(CPU_COUNT(&first[i].affinity), 1);
+        bool has_spare_cores = plait_executor_placement(executor)->range;
+        assert_int_equal(CPU_COUNT(&first[i].affinity), has_spare_cores ? CPU_COUNT(&before) : 1);
         assert_int_equal((uintptr_t)first[i].scratch % PLAIT_BUFFER_ALIGNMENT, 0);
         assert_true(first[i].scratch >= first[i - 1].scratch + SCRATCH_BYTES);
     }
@@ -71,15 +72,15 @@ static void workers_persist_and_have_their_own_scratch(void **state) {
 }
 
 static void a_worker_leaves_the_core_that_the_caller_is_on(void **state) {
-    plait_executor *executor = create_executor(2);
+    plait_executor *executor = create_executor(0);
     const plait_placement *placement = plait_executor_placement(executor);
-    if (placement->cpus[0] == placement->cpus[1]) {
+    if (placement->threads < 2 || placement->range || placement->nodes[0] != placement->nodes[1]) {
         plait_executor_destroy(executor);
         skip();
     }
     cpu_set_t before = own_affinity();
     for (int turn = 1; turn <= 4; turn++) {
-        sighting seen[2];
+        sighting *seen = PLAIT_NEW(((test_fixture *)*state)->arena, sighting, placement->threads);
         plait_thread_pin(pthread_self(), placement->cpus[turn % 2]);
         observe(*state, executor, MUCH_WORK, seen);
         assert_pinned(&seen[1].affinity, placement->cpus[1 - turn % 2]);
@@ -92,7 +93,8 @@ static void a_rank_pins_its_caller(void **state) {
     test_fixture *fixture = *state;
     cpu_set_t before = own_affinity();
     uint64_t fingerprint = plait_affinity_fingerprint();
-    plait_placement_request request = {.local_rank = 1, .local_ranks = 2};
+    plait_placement_request request = {
+        .threads = CPU_COUNT(&before), .local_rank = 1, .local_ranks = 2};
     plait_executor *executor = NULL;
     assert_ok(plait_executor_create(&request, true, &executor, &fixture->error), &fixture->error);
     cpu_set_t after = own_affinity();
@@ -225,6 +227,9 @@ static plait_status fork_and_wait(void *context, const void *input, void *output
 }
 
 static void a_child_forked_during_a_call_can_run(void **state) {
+#ifdef __SANITIZE_THREAD__
+    skip(); /* It cannot follow threads that start after such a fork. */
+#endif
     test_fixture *fixture = *state;
     plait_executor *executor = create_executor(2);
     maker plain = maker_start(fixture), forking = maker_start(fixture);

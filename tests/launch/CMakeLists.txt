@@ -1,4 +1,4 @@
-add_library(plait_test_network STATIC network.c)
+add_library(plait_test_network STATIC network.c shell.c)
 target_link_libraries(plait_test_network PUBLIC plait_test_support plait_launch)
 target_compile_definitions(plait_test_network PUBLIC PLAIT_COMMAND="$<TARGET_FILE:plait>")
 add_dependencies(plait_test_network plait)
