@@ -1,7 +1,7 @@
 /* The control messages between the controller and a rank, and their msgpack form.
  *
- * A rank speaks first, with a hello. From then on it answers each message but a stop with an
- * acknowledgement or an error, in order, and sends heartbeats in between. */
+ * A rank speaks first, with a hello. From then on it answers each message with an acknowledgement
+ * or an error, and is sent no other until it has. Stops, halts and heartbeats stand apart. */
 #ifndef PLAIT_COMM_MESSAGE_H
 #define PLAIT_COMM_MESSAGE_H
 
@@ -9,15 +9,17 @@
 #include "graph/base/file.h"
 
 typedef enum plait_message_kind {
-    /* `text` is the sender's version. The controller's has one number, the threads to start, and
-     * is acknowledged with the rank's host as `text`, and the numbers listed below. */
+    /* `text` is the sender's version, and rank 0's one blob has every rank's card. The
+     * controller's has one number, the threads to start, and is acknowledged with the numbers
+     * listed below. Every version must be able to read this much. */
     PLAIT_MESSAGE_HELLO,
     /* Load `plan`, whose blobs are its program and then each of that program's objects. */
     PLAIT_MESSAGE_INSTALL,
     /* Hold `plan` at `epoch`. The numbers are an identity and an epoch for each source. It is
      * acknowledged with the recipes that need their pieces. */
     PLAIT_MESSAGE_WEIGHTS,
-    /* Run recipes of `plan`. The numbers are, for each, its own and where each of its inputs is. */
+    /* Run recipes of `plan`. The numbers are, for each, its own and where each of its inputs is.
+     * Remote ranks fetch them by `route`. */
     PLAIT_MESSAGE_PIECES,
     /* Refuse to run `plan` until it is given weights again. */
     PLAIT_MESSAGE_INVALIDATE,
@@ -27,9 +29,16 @@ typedef enum plait_message_kind {
     PLAIT_MESSAGE_FORGET,
     PLAIT_MESSAGE_STOP,
     PLAIT_MESSAGE_ACKNOWLEDGE,
-    /* The one number is a status, and `text` its message. */
+    /* `text` is its message, and the numbers are listed below. */
     PLAIT_MESSAGE_ERROR,
+    /* A rank sends each one back at once, however busy it is. */
     PLAIT_MESSAGE_HEARTBEAT,
+    /* For rank 0 to pass on to the remote ranks: how to reach the controller. See network.h. */
+    PLAIT_MESSAGE_INVITE,
+    /* For remote ranks, which cannot see the board: run `plan` at `epoch`, by `route`. */
+    PLAIT_MESSAGE_RUN,
+    /* Skip the remaining kernels of the run. */
+    PLAIT_MESSAGE_HALT,
     PLAIT_MESSAGE_KIND_COUNT,
 } plait_message_kind;
 
@@ -43,6 +52,21 @@ enum {
     PLAIT_HELLO_CPUS
 };
 
+/* The numbers of an error: a status, and whether the rank has left others waiting for it in MPI. */
+enum { PLAIT_ERROR_STATUS, PLAIT_ERROR_DESERTED, PLAIT_ERROR_NUMBERS };
+
+/* A rank's parts of the board's data area, as rising offsets. It reads from 0 to `common`, as all
+ * ranks do, and from `start` to `results`. It writes from there to `end`. */
+typedef struct plait_route {
+    int64_t common, start, results, end;
+} plait_route;
+
+/* What a rank has done so far. Every answer carries it. */
+typedef struct plait_report {
+    int64_t kernels_run, bytes_sent, weight_bytes;
+    int64_t elapsed_ns; /* of its last run */
+} plait_report;
+
 typedef struct plait_message {
     plait_message_kind kind;
     int64_t plan;
@@ -52,6 +76,8 @@ typedef struct plait_message {
     int32_t number_count;
     const plait_span *blobs;
     int32_t blob_count;
+    plait_route route;
+    plait_report report;
 } plait_message;
 
 /* The bytes live in `arena`. */

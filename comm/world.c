@@ -1,9 +1,9 @@
 #include "comm/world.h"
 
-#include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "comm/checked.h"
 #include "graph/base/arena.h"
 #include "graph/base/dtype.h"
 #include "graph/base/half.h"
@@ -17,8 +17,6 @@
 #else
 #define LEAK_SANITIZER(action) (void)0
 #endif
-
-#define MPI_TRY(function, ...) PLAIT_TRY(checked(function(__VA_ARGS__), #function, error))
 
 enum { CHUNK_BYTES = 1 << 30, WIDENED_COUNT = 16384 };
 
@@ -59,15 +57,6 @@ static MPI_User_function *const own_folds[PLAIT_DTYPE_COUNT][PLAIT_FN_COUNT] = {
     [PLAIT_F32] = {[PLAIT_FN_MAX] = max_f32, [PLAIT_FN_MIN] = min_f32},
     [PLAIT_F64] = {[PLAIT_FN_MAX] = max_f64, [PLAIT_FN_MIN] = min_f64},
 };
-
-static plait_status checked(int code, const char *function, plait_error *error) {
-    if (code == MPI_SUCCESS)
-        return PLAIT_OK;
-    char text[MPI_MAX_ERROR_STRING];
-    int length;
-    bool known = MPI_Error_string(code, text, &length) == MPI_SUCCESS;
-    return plait_fail(error, PLAIT_SYSTEM, "%s: %s", function, known ? text : "unknown error");
-}
 
 static plait_status make_private(plait_world *world, plait_error *error) {
     plait_arena *arena = plait_arena_create();

@@ -232,6 +232,7 @@ static plait_status run_steps(plait_executable *executable, const plait_run *run
         .symbols = executable->symbols,
         .collectives = run->collectives,
         .step_ns = run->step_ns,
+        .halt = run->halt,
         .collectives_only = refusing,
     };
     /* A collective may read a resident, so a refusal has spare workspace stand in for them all. */

@@ -7,6 +7,7 @@
 #define PLAIT_EXECUTOR_EXECUTOR_H
 
 #include "executor/collectives.h"
+#include "executor/halt.h"
 #include "executor/openmp.h"
 #include "executor/placement.h"
 #include "graph/program.h"
@@ -34,6 +35,7 @@ typedef struct plait_run {
     const plait_collectives *collectives; /* may be NULL if the program has none */
     /* If not NULL, each step of main runs alone, and its time is added to its entry. */
     int64_t *step_ns;
+    const atomic_bool *halt; /* once it is set, kernels are skipped and the run fails */
 } plait_run;
 
 /* Has each thread do its share of each kernel in `count` parts, and call `after` after each. */
@@ -92,10 +94,10 @@ PLAIT_MUST_CHECK plait_status plait_executable_make_resident(
 /* Runs the main routine; collective if the program has collectives. With the sizes and stamps of
  * the last run, it allocates nothing.
  *
- * A failed check (PLAIT_CHECK) and a refusal for want of a resident (PLAIT_RANK) still enter every
- * collective. Sizes that overflow (PLAIT_INVALID) and a lack of memory for the arena
- * (PLAIT_SYSTEM) enter none. After a collective fails, its error is returned and no other is
- * entered. */
+ * A failed check (PLAIT_CHECK), a halt (PLAIT_INTERRUPTED) and a refusal for want of a resident
+ * (PLAIT_RANK) still enter every collective. Sizes that overflow (PLAIT_INVALID) and a lack of
+ * memory for the arena (PLAIT_SYSTEM) enter none. After a collective fails, its error is returned
+ * and no other is entered. */
 PLAIT_MUST_CHECK plait_status plait_executable_run(plait_executable *executable,
                                                    const plait_run *run, plait_error *error);
 

@@ -47,7 +47,7 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
     if (!bound->kernel) {
         if (run->status == PLAIT_OK)
             run->status = run_collective(run->steps, number, run->error);
-    } else if (!run->steps->collectives_only) {
+    } else if (!run->steps->collectives_only && !plait_halt_is_set(run->steps->halt)) {
         call->buffers = bound->buffers;
         call->numbers = bound->numbers;
         call->driver = bound->driver;
@@ -121,6 +121,7 @@ plait_status plait_steps_run(const plait_steps *steps, plait_pool *pool, plait_e
     else
         run_thread(&run, 0);
     PLAIT_TRY(run.status);
+    PLAIT_TRY(plait_halt_check(steps->halt, error));
     return atomic_load(&run.fault.raised) ? report_fault(steps->program, &run.fault, error)
                                           : PLAIT_OK;
 }

@@ -14,6 +14,7 @@ typedef struct plait_steps {
     int64_t scratch_stride_bytes;
     const plait_collectives *collectives;
     int64_t *step_ns;           /* as in plait_run */
+    const atomic_bool *halt;    /* likewise */
     const plait_rounds *rounds; /* may be NULL */
     bool collectives_only;      /* for a rank that cannot compute, and must not hang the others */
 } plait_steps;

@@ -57,6 +57,10 @@ PLAIT_API plait_runtime *plait_runtime_create(const char *executable);
  * call leaves nothing behind either. */
 PLAIT_API void plait_runtime_destroy(plait_runtime *runtime);
 
+/* Has the call that is under way, if there is one, fail with PLAIT_INTERRUPTED as soon as it can,
+ * which is between two kernels. The model stays usable. A signal handler may call this. */
+PLAIT_API void plait_runtime_interrupt(plait_runtime *runtime);
+
 /* For a process that also uses OpenMP, whose threads would fight Plait's own for the cores: has
  * models in this process run on the calling thread's OpenMP team, whenever that has as many threads
  * as the model does. `path` is a loaded library that links OpenMP, or NULL for the program. Returns

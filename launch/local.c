@@ -134,25 +134,16 @@ static plait_status make_resident(const plait_deployment *deployment, const plai
     return status;
 }
 
-static int64_t resident_bytes(const plait_share *share, const void *recipe) {
-    return share
-        ->values[share->program->recipes[*(const int32_t *)recipe].routine.outputs[0].bytes];
-}
-
-static int compare_recipes(const void *a, const void *b, void *share) {
-    int64_t left = resident_bytes(share, a), right = resident_bytes(share, b);
-    return (left < right) - (left > right);
-}
-
 static plait_status supply(plait_deployment *deployment, const plait_binding *binding,
                            plait_error *error) {
     const local_plan *plan = deployment->local;
     int32_t count = plait_executable_find_stale(plan->executable, binding->stamps, plan->stale);
     deployment->site->clock += count;
-    /* Largest first: a weight is in memory beside its copy, for which there is most room then. */
-    qsort_r(plan->stale, (size_t)count, sizeof *plan->stale, compare_recipes, deployment->shares);
-    for (int32_t i = 0; i < count; i++)
+    plait_share_order_recipes(deployment->shares, plan->stale, count);
+    for (int32_t i = 0; i < count; i++) {
+        PLAIT_TRY(plait_halt_check(deployment->site->interrupted, error));
         PLAIT_TRY(make_resident(deployment, binding, plan->stale[i], error));
+    }
     return PLAIT_OK;
 }
 
@@ -189,7 +180,8 @@ static plait_status run(plait_deployment *deployment, const plait_binding *bindi
     plait_run request = {.symbols = binding->symbols,
                          .inputs = plan->inputs.pointers,
                          .outputs = plan->outputs.pointers,
-                         .stamps = binding->stamps};
+                         .stamps = binding->stamps,
+                         .halt = deployment->site->interrupted};
     PLAIT_TRY(plait_executable_run(plan->executable, &request, error));
     for (int32_t i = 0; i < plan->outputs.count; i++) {
         const plait_box *box = &share->outputs[i];

@@ -10,7 +10,8 @@
 
 #include "kernels/isa.h"
 
-enum { MOST_RANKS = 1 << 16, MOST_THREADS = 1 << 12 };
+enum { MOST_THREADS = 1 << 12 };
+enum { USUAL_TIMEOUT_MS = 30000, LONGEST_TIMEOUT_S = 86400 };
 
 static const char *const strategy_names[] = {
     [PLAIT_STRATEGY_AUTO] = "auto",
@@ -47,7 +48,7 @@ static const char *show_number(const plait_options *options, int64_t value) {
 }
 
 static bool parse_ranks(plait_options *options, const char *text) {
-    return parse_count(text, MOST_RANKS, PLAIT_RANKS_AUTO, &options->ranks);
+    return parse_count(text, PLAIT_MOST_RANKS, PLAIT_RANKS_AUTO, &options->ranks);
 }
 
 static const char *show_ranks(const plait_options *options) {
@@ -116,6 +117,19 @@ static bool parse_memory_limit(plait_options *options, const char *text) {
 
 static const char *show_memory_limit(const plait_options *options) {
     return show_number(options, options->memory_limit_bytes);
+}
+
+static bool parse_timeout(plait_options *options, const char *text) {
+    double seconds = parse_decimal(&text);
+    if (*text || seconds < 1 || seconds > LONGEST_TIMEOUT_S)
+        return false;
+    options->timeout_ms = (int32_t)(1000 * seconds);
+    return true;
+}
+
+static const char *show_timeout(const plait_options *options) {
+    return plait_arena_printf(options->arena, "%d.%03d", options->timeout_ms / 1000,
+                              options->timeout_ms % 1000);
 }
 
 static bool parse_strict(plait_options *options, const char *text) {
@@ -222,7 +236,7 @@ static const option table[] = {
     {"ranks", "N", parse_ranks, show_ranks, "a number from 1 to 65536, or auto",
      "how many ranks to run on; auto is one for each NUMA node"},
     {"hosts", "LIST", parse_hosts, show_hosts, "host names parted by commas, such as a:2,b:2",
-     "where the ranks run, as for mpirun --host"},
+     "where the ranks run, such as a,b or a:2,b:2; one must be this host"},
     {"threads", "N", parse_threads, show_threads, "a number from 1 to 4096, or auto",
      "threads for each rank (default: its physical cores)"},
     {"strategy", "NAME", parse_strategy, show_strategy, "auto, data, tensor or pipeline",
@@ -239,6 +253,8 @@ static const option table[] = {
      "the best instruction set that kernels may use (default: the CPU's)"},
     {"mpirun", "COMMAND", parse_mpirun, show_mpirun, "a command, with its quotes closed",
      "what starts the ranks, with any flags (default: mpirun)"},
+    {"timeout", "SECONDS", parse_timeout, show_timeout, "a number of seconds from 1 to 86400",
+     "how long a rank may be silent before the call fails (default: 30)"},
 };
 
 typedef enum spelling { AS_KEY, AS_FLAG, AS_VARIABLE } spelling;
@@ -304,8 +320,11 @@ static const char *default_cache_dir(plait_arena *arena) {
 
 plait_status plait_options_init(plait_options *options, plait_arena *arena, plait_error *error) {
     static const char *const mpirun[] = {"mpirun", NULL};
-    *options = (plait_options){
-        .arena = arena, .cache_dir = default_cache_dir(arena), .compiler = "cc", .mpirun = mpirun};
+    *options = (plait_options){.arena = arena,
+                               .cache_dir = default_cache_dir(arena),
+                               .compiler = "cc",
+                               .mpirun = mpirun,
+                               .timeout_ms = USUAL_TIMEOUT_MS};
     for (char **entry = environ; entry && *entry; entry++) {
         if (!starts_with(*entry, "PLAIT_") || starts_with(*entry, "PLAIT_INTERNAL_"))
             continue;

@@ -7,16 +7,17 @@
 #include "graph/base/text.h"
 #include "scheduler/schedule.h"
 
-enum { PLAIT_RANKS_UNSET = 0, PLAIT_RANKS_AUTO = -1 };
+enum { PLAIT_RANKS_UNSET = 0, PLAIT_RANKS_AUTO = -1, PLAIT_MOST_RANKS = 1 << 16 };
 
 /* Its strings live in `arena`, which is borrowed. */
 typedef struct plait_options {
     plait_arena *arena;
     int32_t ranks;     /* a count, or one of the two values above */
-    const char *hosts; /* as mpirun's --host takes them; NULL for this host */
+    const char *hosts; /* see launch/job/hosts.h; NULL for this host */
     int32_t threads;   /* for each rank; 0 for one on each of its cores */
     plait_strategy strategy;
     int64_t memory_limit_bytes; /* 0 for what the rank has */
+    int32_t timeout_ms;         /* for a rank's silence */
     bool strict;
     const char *cache_dir; /* absolute */
     const char *compiler;

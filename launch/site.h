@@ -71,6 +71,11 @@ struct plait_site {
     int32_t executor_count; /* 0 while they are not running */
     int64_t generation;     /* from 1; rises whenever the executors are lost, with all they held */
     int64_t clock;          /* rises whenever a resident, which plans may share, is made or freed */
+    const atomic_bool *interrupted; /* its runtime's */
 };
+
+/* Puts recipes in the order in which to run them, largest first: a weight is in memory beside its
+ * copy, for which there is most room then. */
+void plait_share_order_recipes(const plait_share *share, int32_t *recipes, int32_t count);
 
 #endif

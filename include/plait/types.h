@@ -16,6 +16,7 @@ typedef enum plait_status {
     PLAIT_SYSTEM,      /* the system refused: a file, memory, a missing program */
     PLAIT_CHECK,       /* the data failed a check inside the graph, such as an index bound */
     PLAIT_RANK,        /* a rank died or could not be reached */
+    PLAIT_INTERRUPTED, /* by plait_runtime_interrupt */
 } plait_status;
 
 /* Filled in by a call that fails. The message is one line; a longer one ends in "...". */

@@ -95,8 +95,8 @@ int main(int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "";
     if (argc > 3 && strcmp(name, PLAIT_KEEPER_COMMAND) == 0)
         return plait_keeper_main(argv[2], argv + 3);
-    if (strcmp(name, PLAIT_RANK_COMMAND) == 0)
-        return plait_rank_main();
+    if (argc > 2 && strcmp(name, PLAIT_RANK_COMMAND) == 0)
+        return plait_rank_main(argv[2]);
     /* Ranks leave even the parsing to the controller, so that each complaint is made once. */
     int32_t rank;
     int32_t rank_count;

@@ -92,6 +92,7 @@ static void free_forgotten(plait_runtime *runtime) {
 
 void plait_runtime_lock(plait_runtime *runtime) {
     pthread_mutex_lock(runtime->lock);
+    atomic_store_explicit(&runtime->interrupted, false, memory_order_relaxed);
     if (runtime->forgotten)
         free_forgotten(runtime);
 }
@@ -101,6 +102,10 @@ void plait_runtime_unlock(plait_runtime *runtime) {
     pthread_mutex_unlock(runtime->lock);
     if (is_unused)
         free_runtime(runtime);
+}
+
+void plait_runtime_interrupt(plait_runtime *runtime) {
+    runtime->interrupted = true;
 }
 
 bool plait_runtime_share_openmp(plait_runtime *runtime, const char *path) {

@@ -9,8 +9,9 @@
 
 struct plait_runtime {
     plait_arena *arena;
-    pthread_mutex_t *lock; /* open in a forked child, whoever held it */
-    bool destroyed;        /* it is freed with its last model */
+    pthread_mutex_t *lock;   /* open in a forked child, whoever held it */
+    bool destroyed;          /* it is freed with its last model */
+    atomic_bool interrupted; /* since the lock was last taken */
     const char *executable;
     plait_openmp *openmp;
     plait_model *models;

@@ -3,10 +3,12 @@
 
 #include "launch/controller/runtime.h"
 #include "launch/job/environment.h"
+#include "launch/job/hosts.h"
 #include "launch/job/site.h"
 #include "launch/local.h"
 
 static plait_site *add_site(plait_runtime *runtime, plait_site *site) {
+    site->interrupted = &runtime->interrupted;
     PLAIT_PUSH(runtime->arena, runtime->sites, runtime->site_count, site);
     return site;
 }
@@ -22,21 +24,38 @@ static plait_site *find_local(plait_runtime *runtime, const plait_options *optio
     return *slot;
 }
 
+static plait_site *add_job(plait_runtime *runtime, const plait_options *options, int32_t rank_count,
+                           const char *const *launcher) {
+    plait_job_request request = {.rank_count = rank_count,
+                                 .threads = options->threads,
+                                 .executable = runtime->executable,
+                                 .launcher = launcher,
+                                 .timeout_ms = options->timeout_ms};
+    return add_site(runtime, plait_job_site_create(&request));
+}
+
+/* `hosts` may be NULL. */
 static plait_site *find_job(plait_runtime *runtime, const plait_options *options,
-                            int32_t rank_count) {
+                            int32_t rank_count, const char *hosts) {
+    const char **words = NULL;
+    int32_t count = 0;
+    for (const char *const *word = options->mpirun; *word; word++)
+        PLAIT_PUSH(options->arena, words, count, *word);
+    if (hosts) {
+        PLAIT_PUSH(options->arena, words, count, "--host");
+        PLAIT_PUSH(options->arena, words, count, hosts);
+    }
     plait_text key = {.arena = options->arena};
-    plait_text_printf(&key, "%d %d", rank_count, options->threads);
-    int32_t word_count = 0;
-    for (; options->mpirun[word_count]; word_count++)
-        plait_text_printf(&key, " %s", options->mpirun[word_count]);
+    plait_text_printf(&key, "%d %d %d", rank_count, options->threads, options->timeout_ms);
+    for (int32_t i = 0; i < count; i++)
+        plait_text_printf(&key, " %s", words[i]);
     void **slot = slot_for(runtime, plait_text_string(&key));
     if (*slot)
         return *slot;
-    const char **launcher = PLAIT_NEW(runtime->arena, const char *, word_count + 1);
-    for (int32_t i = 0; i < word_count; i++)
-        launcher[i] = plait_arena_printf(runtime->arena, "%s", options->mpirun[i]);
-    plait_job_request request = {rank_count, options->threads, runtime->executable, launcher};
-    return *slot = add_site(runtime, plait_job_site_create(&request));
+    const char **launcher = PLAIT_NEW(runtime->arena, const char *, count + 1);
+    for (int32_t i = 0; i < count; i++)
+        launcher[i] = plait_arena_printf(runtime->arena, "%s", words[i]);
+    return *slot = add_job(runtime, options, rank_count, launcher);
 }
 
 static plait_status find_waiting(plait_runtime *runtime, const plait_options *options,
@@ -44,10 +63,13 @@ static plait_status find_waiting(plait_runtime *runtime, const plait_options *op
     if (options->ranks > 1 && options->ranks != rank_count)
         return plait_fail(error, PLAIT_INVALID, "ranks is %d, but the launcher started %d",
                           options->ranks, rank_count);
+    if (options->hosts)
+        return plait_fail(error, PLAIT_INVALID,
+                          "hosts is '%s', but the launcher has placed the ranks: leave it unset",
+                          options->hosts);
     void **slot = slot_for(runtime, "launcher");
     if (!*slot) {
-        plait_job_request request = {.rank_count = rank_count, .threads = options->threads};
-        *slot = add_site(runtime, plait_job_site_create(&request));
+        *slot = add_job(runtime, options, rank_count, NULL);
         runtime->launcher_threads = options->threads;
     }
     if (options->threads != 0 && options->threads != runtime->launcher_threads)
@@ -60,23 +82,26 @@ static plait_status find_waiting(plait_runtime *runtime, const plait_options *op
 
 plait_status plait_runtime_find_sites(plait_runtime *runtime, const plait_options *options,
                                       plait_site **local, plait_site **ranks, plait_error *error) {
-    if (options->hosts)
-        return plait_fail(error, PLAIT_UNSUPPORTED,
-                          "hosts is '%s', but ranks run only on this host: leave it unset",
-                          options->hosts);
     *local = find_local(runtime, options);
     *ranks = NULL;
     int32_t waiting = plait_environment_waiting_ranks();
     if (waiting > 0 && options->ranks != 1)
         return find_waiting(runtime, options, waiting, ranks, error);
-    int32_t rank_count = options->ranks;
-    if (rank_count == PLAIT_RANKS_AUTO) {
+    int32_t on_each_host = 1;
+    if (options->ranks == PLAIT_RANKS_AUTO) {
         plait_placement host;
         PLAIT_TRY(
             plait_placement_find(options->arena, &(plait_placement_request){0}, &host, error));
-        rank_count = host.numa_nodes;
+        on_each_host = host.numa_nodes;
     }
-    if (rank_count > 1)
-        *ranks = find_job(runtime, options, rank_count);
+    int32_t rank_count = options->ranks > 0 ? options->ranks : 0;
+    const char *hosts = NULL;
+    if (options->hosts && options->ranks != 1)
+        PLAIT_TRY(plait_hosts_deal(options->arena, options->hosts, on_each_host, &rank_count,
+                                   &hosts, error));
+    else if (rank_count == 0)
+        rank_count = on_each_host;
+    if (rank_count > 1 || hosts)
+        *ranks = find_job(runtime, options, rank_count, hosts);
     return PLAIT_OK;
 }

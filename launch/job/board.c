@@ -91,6 +91,13 @@ void plait_board_clear(const plait_board *board) {
     madvise(board->data, (size_t)board->mapped_bytes, MADV_REMOVE);
 }
 
+void plait_board_put_down(const plait_board *board, plait_span part) {
+    int64_t offset = (const char *)part.data - board->data;
+    int64_t first = offset - offset % GRAIN_BYTES;
+    int64_t end = plait_round_up(offset + (int64_t)part.bytes, GRAIN_BYTES);
+    madvise(board->data + first, (size_t)(end - first), MADV_DONTNEED);
+}
+
 static void futex(_Atomic uint32_t *word, int op, uint32_t value, const struct timespec *timeout) {
     syscall(SYS_futex, word, op, value, timeout, NULL, 0);
 }
@@ -104,12 +111,14 @@ void plait_board_sleep(const plait_board *board, uint32_t bell) {
     futex(&board->head->bell, FUTEX_WAIT, bell, NULL);
 }
 
-void plait_board_begin_run(const plait_board *board, int64_t plan, int64_t epoch) {
+void plait_board_begin_run(const plait_board *board, int64_t plan, int64_t epoch,
+                           int32_t local_count) {
     for (int32_t rank = 0; rank < board->rank_count; rank++)
         board->head->slots[rank].deserted = false;
     board->head->plan = plan;
     board->head->epoch = epoch;
-    board->head->unfinished = (uint32_t)board->rank_count;
+    board->head->unfinished = (uint32_t)local_count;
+    board->head->halt = false;
     board->head->runs++;
     plait_board_ring(board);
 }

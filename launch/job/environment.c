@@ -26,12 +26,22 @@ static int32_t find_launcher(void) {
     return -1;
 }
 
+int32_t plait_environment_rank(void) {
+    int32_t launcher = find_launcher();
+    return launcher < 0 ? 0 : number_in(launchers[launcher].rank);
+}
+
+bool plait_environment_is_one_host(void) {
+    int32_t here = number_in("OMPI_COMM_WORLD_LOCAL_SIZE");
+    return here > 0 && here == number_in("OMPI_COMM_WORLD_SIZE");
+}
+
 bool plait_environment_is_rank(int32_t *rank, int32_t *rank_count) {
     /* Slurm's variables reach the controller and its children too. */
     int32_t launcher = getenv(PLAIT_FOLDER_VARIABLE) ? -1 : find_launcher();
     if (launcher < 0)
         return false;
-    *rank = number_in(launchers[launcher].rank);
+    *rank = plait_environment_rank();
     *rank_count = number_in(launchers[launcher].rank_count);
     return *rank_count > 1;
 }

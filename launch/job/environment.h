@@ -15,6 +15,12 @@
 /* Whether the user's launcher started this process as one of several, and as which. */
 bool plait_environment_is_rank(int32_t *rank, int32_t *rank_count);
 
+/* The launcher's number for this process, whoever ran that launcher. */
+int32_t plait_environment_rank(void);
+
+/* Whether mpirun has said that all of its ranks are on this host. */
+bool plait_environment_is_one_host(void);
+
 /* How many ranks are waiting for this very process to control them, or 0. */
 int32_t plait_environment_waiting_ranks(void);
 

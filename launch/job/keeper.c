@@ -20,7 +20,7 @@
 
 enum { LEASH = 3, LONGEST_PARENT = 64, OPEN_FOLDERS = 16, REMOVALS = 4 };
 enum { NOT_FOUND = 127, SIGNALLED = 128 };
-enum { TICK_MS = 100, TERM_GRACE_MS = 3000, ORPHAN_GRACE_MS = 1000 };
+enum { TICK_MS = 100, TERM_GRACE_MS = 3000, ORPHAN_GRACE_MS = 1000, LAST_WORDS_MS = 1000 };
 
 plait_status plait_keeper_make_folder(plait_arena *arena, const char **folder, plait_error *error) {
     const char *parent = getenv("TMPDIR");
@@ -108,6 +108,8 @@ static int exit_status(int wait_status) {
 }
 
 int plait_keeper_wait(plait_keeper *keeper) {
+    if (!keeper->pid)
+        return 0;
     int wait_status = 0;
     (void)TEMP_FAILURE_RETRY(waitpid(keeper->pid, &wait_status, 0));
     close(keeper->leash);
@@ -120,6 +122,7 @@ typedef struct watch {
     pid_t owner;
     pid_t child; /* 0 once it has ended */
     int status;
+    bool is_controller; /* the child; if not, it is mpirun */
     bool dismissed;
     bool childless; /* no orphan of the child is left either */
 } watch;
@@ -145,6 +148,10 @@ static void await_event(watch *state) {
 
 static void keep(watch *state) {
     while (state->child && !state->dismissed)
+        await_event(state);
+    /* A controller whose ranks have died should get to say which died first. */
+    for (int64_t end = plait_clock_ms() + LAST_WORDS_MS;
+         state->is_controller && state->child && plait_clock_ms() < end;)
         await_event(state);
     if (state->child)
         kill(state->child, SIGTERM);
@@ -180,7 +187,11 @@ int plait_keeper_main(const char *folder, char *const *command) {
 
     watch state = {.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK),
                    .owner = getppid(),
+                   .is_controller = getenv(PLAIT_RANKS_VARIABLE) != NULL,
                    .status = NOT_FOUND};
+    /* mpirun keeps its own files there, and does not pass this on to other hosts. */
+    if (!state.is_controller)
+        setenv("TMPDIR", folder, 1);
     int cause = spawn(&state.child, command, environ, NULL, 0);
     if (cause == 0)
         keep(&state);
@@ -189,5 +200,8 @@ int plait_keeper_main(const char *folder, char *const *command) {
     /* If the child failed at once, the owner may still be making its sockets there. */
     for (int i = 0; i < REMOVALS && access(folder, F_OK) == 0; i++)
         nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+    /* A rank 0 that is stopped would never end the launcher's job. */
+    if (state.is_controller && getppid() == state.owner)
+        kill(state.owner, SIGCONT);
     return state.status;
 }

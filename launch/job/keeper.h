@@ -33,7 +33,8 @@ PLAIT_MUST_CHECK plait_status plait_keeper_start(const plait_keeper_request *req
 /* Has the keeper end its child. */
 void plait_keeper_dismiss(const plait_keeper *keeper);
 
-/* Waits for the keeper to end, and returns the child's exit status as a shell gives it. */
+/* Waits for the keeper to end, and returns the child's exit status as a shell gives it; 0 if there
+ * is no keeper. */
 int plait_keeper_wait(plait_keeper *keeper);
 
 /* The keeper process itself. Returns its exit status. */

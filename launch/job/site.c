@@ -10,8 +10,9 @@ typedef struct job_site {
     plait_arena *arena;
     plait_job_request request;
     plait_job *job;
-    pid_t owner;      /* the process that started the job */
-    plait_error loss; /* why the launcher's ranks are gone */
+    pid_t owner;          /* the process that started the job */
+    plait_keeper leaving; /* that of a lost job, until it has been waited for */
+    plait_error loss;     /* why the launcher's ranks are gone */
 } job_site;
 
 static void drop_job(job_site *site) {
@@ -23,8 +24,11 @@ static void drop_job(job_site *site) {
 /* The job that is running for this process, or NULL. A forked child leaves its parent's alone. */
 static plait_job *job_of(plait_site *base) {
     job_site *site = (job_site *)base;
-    if (site->job && site->owner != getpid())
-        drop_job(site);
+    if (site->owner != getpid()) {
+        site->leaving = (plait_keeper){0};
+        if (site->job)
+            drop_job(site);
+    }
     return site->job;
 }
 
@@ -33,12 +37,13 @@ static plait_status settle(plait_site *base, plait_status status, plait_error *e
     job_site *site = (job_site *)base;
     if (status == PLAIT_OK || !plait_job_is_lost(site->job))
         return status;
-    plait_job_destroy(site->job);
+    site->leaving = plait_job_abandon(site->job);
     drop_job(site);
-    error->status = PLAIT_RANK;
+    if (status != PLAIT_INTERRUPTED)
+        error->status = PLAIT_RANK;
     if (!site->request.launcher)
         site->loss = *error;
-    return PLAIT_RANK;
+    return error->status;
 }
 
 static plait_status start(plait_site *base, plait_error *error) {
@@ -50,7 +55,13 @@ static plait_status start(plait_site *base, plait_error *error) {
                           site->loss.message);
     if (!site->request.launcher && site->owner)
         return plait_fail(error, PLAIT_RANK, "a forked process cannot use the launcher's ranks");
-    PLAIT_TRY(plait_job_create(&site->request, &site->job, error));
+    plait_keeper_wait(&site->leaving);
+    site->request.interrupted = base->interrupted;
+    if (plait_job_create(&site->request, &site->job, error) != PLAIT_OK) {
+        if (!site->request.launcher)
+            site->loss = *error;
+        return error->status;
+    }
     site->owner = getpid();
     base->executors = plait_job_executors(site->job);
     base->executor_count = site->request.rank_count;
@@ -93,6 +104,7 @@ static void forget(plait_site *base, const int64_t *identities, int32_t count) {
 
 static plait_status install(plait_deployment *deployment, plait_error *error) {
     const plait_plan *plan = deployment->plan;
+    plait_transport_prepare(deployment);
     plait_arena *arena = plait_arena_create();
     plait_message *messages = PLAIT_NEW(arena, plait_message, plan->program_count);
     plait_status status = PLAIT_OK;
@@ -156,6 +168,7 @@ static plait_rank_stats report(plait_site *base, int32_t rank) {
 
 static void destroy(plait_site *base) {
     plait_job_destroy(job_of(base));
+    plait_keeper_wait(&((job_site *)base)->leaving);
     plait_arena_destroy(((job_site *)base)->arena);
 }
 

@@ -1,5 +1,5 @@
-/* How pieces of tensors travel between the controller and the ranks: through the job's board. On
- * the controller's side, nothing else depends on the ranks being on this host. */
+/* How pieces of tensors travel between the controller and the ranks: through the job's board, from
+ * which rank 0 passes on those of remote ranks. */
 #ifndef PLAIT_LAUNCH_TRANSPORT_H
 #define PLAIT_LAUNCH_TRANSPORT_H
 
@@ -13,6 +13,9 @@ PLAIT_MUST_CHECK plait_status plait_transport_weights(plait_job *job,
                                                       const plait_binding *binding,
                                                       const plait_message *stale,
                                                       plait_error *error);
+
+/* Makes what a deployment needs for runs, in its `local`. */
+void plait_transport_prepare(plait_deployment *deployment);
 
 /* Sends the inputs, runs the plan, and fetches the outputs. */
 PLAIT_MUST_CHECK plait_status plait_transport_run(plait_job *job,

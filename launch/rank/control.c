@@ -1,25 +1,23 @@
 #include "launch/rank/control.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "comm/channel.h"
-
-enum { HEARTBEAT_MS = 500 };
+#include "comm/network.h"
 
 struct plait_control {
     plait_arena *arena;
-    const plait_board *board;
-    int connection;
-    plait_channel *channel;
+    plait_control_request given;
     pthread_t thread;
+    int events; /* an epoll of `answered`, and of what tells that the controller is gone */
     atomic_bool over;
 
     /* The controller waits for each answer, so there is one message at a time. */
+    bool is_busy;
     plait_arena *mail;
     plait_message message;
     atomic_bool has_message;
@@ -27,89 +25,105 @@ struct plait_control {
     int answered; /* an eventfd */
 };
 
+/* Like the next few, returns whether the job goes on. */
 static bool post(const plait_control *control, const plait_message *message) {
     plait_error ignored;
-    return plait_channel_send(control->channel, 0, message, &ignored) == PLAIT_OK;
+    return plait_channel_send(control->given.channel, 0, message, &ignored) == PLAIT_OK;
 }
 
-/* Returns false if the controller is gone. */
-static bool beat(const plait_control *control) {
-    struct pollfd door = {.fd = control->connection, .events = POLLIN};
-    return poll(&door, 1, 0) <= 0 &&
-           post(control, &(plait_message){.kind = PLAIT_MESSAGE_HEARTBEAT});
+/* May exchange `arena`, which holds the message, for one that is no longer needed. */
+static bool obey(plait_control *control, const plait_message *message, plait_arena **arena) {
+    const plait_board *board = control->given.board;
+    if (message->kind == PLAIT_MESSAGE_HEARTBEAT)
+        return post(control, message);
+    /* In the order of their messages, so that a late halt cannot hit the next run. */
+    if (message->kind == PLAIT_MESSAGE_HALT || message->kind == PLAIT_MESSAGE_RUN)
+        board->head->halt = message->kind == PLAIT_MESSAGE_HALT;
+    if (message->kind == PLAIT_MESSAGE_HALT)
+        return true;
+    if (message->kind == PLAIT_MESSAGE_STOP || control->is_busy)
+        return false;
+    plait_arena *spent = control->mail;
+    control->mail = *arena;
+    *arena = spent;
+    control->message = *message;
+    control->is_busy = true;
+    control->has_message = true;
+    plait_board_ring(board);
+    return true;
 }
 
-static bool await_answer(plait_control *control) {
-    struct pollfd events[] = {{.fd = control->answered, .events = POLLIN},
-                              {.fd = control->connection, .events = POLLIN}};
-    while (poll(events, PLAIT_COUNT_OF(events), HEARTBEAT_MS) <= 0 || !events[0].revents)
-        if (!beat(control))
-            return false;
+static bool take_message(plait_control *control) {
+    plait_arena *arena = plait_arena_create();
+    plait_message message;
+    plait_error ignored;
+    bool going = plait_channel_receive(control->given.channel, arena, NULL, &message, &ignored) ==
+                     PLAIT_OK &&
+                 obey(control, &message, &arena);
+    plait_arena_destroy(arena);
+    return going;
+}
+
+static bool take_event(plait_control *control) {
+    struct epoll_event event;
+    if (epoll_wait(control->events, &event, 1, 0) < 1)
+        return true;
+    if (event.data.fd != control->answered)
+        return control->given.door < 0 && plait_network_find_closed(control->given.channel) < 0;
+    control->is_busy = false;
     eventfd_t count;
     return eventfd_read(control->answered, &count) == 0 && post(control, control->answer);
 }
 
-/* Returns whether the job goes on. */
-static bool relay(plait_control *control) {
-    if (!plait_channel_wait(control->channel, control->connection, HEARTBEAT_MS))
-        return beat(control);
-    plait_arena_destroy(control->mail);
-    control->mail = plait_arena_create();
-    plait_error ignored;
-    if (plait_channel_receive(control->channel, control->mail, NULL, &control->message, &ignored) !=
-            PLAIT_OK ||
-        control->message.kind == PLAIT_MESSAGE_STOP)
-        return false;
-    control->has_message = true;
-    plait_board_ring(control->board);
-    return await_answer(control);
-}
-
 static void *serve(void *argument) {
     plait_control *control = argument;
-    bool going =
-        post(control, &(plait_message){.kind = PLAIT_MESSAGE_HELLO, .text = PLAIT_VERSION});
+    const plait_control_request *given = &control->given;
+    /* The alarm sounds only for what comes after a look. */
+    bool going = plait_network_find_closed(given->channel) < 0 &&
+                 post(control, &(plait_message){.kind = PLAIT_MESSAGE_HELLO,
+                                                .text = PLAIT_VERSION,
+                                                .blobs = &given->cards,
+                                                .blob_count = given->cards.data != NULL});
     while (going)
-        going = relay(control);
+        going = plait_channel_wait(given->channel, control->events, -1) ? take_message(control)
+                                                                        : take_event(control);
+    given->board->head->halt = true;
+    alarm(given->grace_s);
     control->over = true;
-    plait_board_ring(control->board);
+    plait_board_ring(given->board);
     return NULL;
 }
 
 static void free_control(plait_control *control) {
-    plait_channel_destroy(control->channel);
+    close(control->events);
     close(control->answered);
     plait_arena_destroy(control->mail);
     plait_arena_destroy(control->arena);
 }
 
-static plait_status start(plait_control *control, const char *folder, int32_t rank,
-                          plait_error *error) {
-    int cause = control->answered < 0 ? errno : 0;
-    PLAIT_TRY(plait_channel_connect(folder, rank, &control->channel, error));
-    if (cause == 0)
-        cause = pthread_create(&control->thread, NULL, serve, control);
-    if (cause != 0)
-        return plait_fail(error, PLAIT_SYSTEM, "cannot start the control thread: %s",
-                          strerror(cause));
-    return PLAIT_OK;
+static bool watch(const plait_control *control, int descriptor) {
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = descriptor};
+    return descriptor >= 0 && epoll_ctl(control->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
-plait_status plait_control_start(const char *folder, int32_t rank, int connection,
-                                 const plait_board *board, plait_control **control,
+plait_status plait_control_start(const plait_control_request *request, plait_control **control,
                                  plait_error *error) {
     plait_arena *arena = plait_arena_create();
     plait_control *made = PLAIT_NEW(arena, plait_control, 1);
     made->arena = arena;
-    made->board = board;
-    made->connection = connection;
+    made->given = *request;
+    made->events = epoll_create1(EPOLL_CLOEXEC);
     made->answered = eventfd(0, EFD_CLOEXEC);
-    plait_status status = start(made, folder, rank, error);
-    if (status == PLAIT_OK)
+    int lifeline = request->door < 0 ? plait_network_alarm(request->channel) : request->door;
+    int cause = watch(made, made->answered) && watch(made, lifeline)
+                    ? pthread_create(&made->thread, NULL, serve, made)
+                    : errno;
+    if (cause == 0) {
         *control = made;
-    else
-        free_control(made);
-    return status;
+        return PLAIT_OK;
+    }
+    free_control(made);
+    return plait_fail(error, PLAIT_SYSTEM, "cannot start the control thread: %s", strerror(cause));
 }
 
 bool plait_control_is_over(const plait_control *control) {

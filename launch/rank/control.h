@@ -1,18 +1,27 @@
-/* A rank's control thread. It alone talks to the controller, so heartbeats go on however long the
- * main thread computes or waits in MPI. It never calls MPI. */
+/* A rank's control thread. It alone talks to the controller, so heartbeats are answered however
+ * long the main thread computes or waits in MPI. It never calls MPI. */
 #ifndef PLAIT_LAUNCH_CONTROL_H
 #define PLAIT_LAUNCH_CONTROL_H
 
-#include "comm/message.h"
+#include "comm/channel.h"
 #include "launch/job/board.h"
 
 typedef struct plait_control plait_control;
 
+/* All of these are borrowed. */
+typedef struct plait_control_request {
+    plait_channel *channel; /* for the thread alone, until it is destroyed */
+    int door;               /* the connection to the job's door; -1 if the channel was dialled */
+    const plait_board *board;
+    plait_span cards; /* for the hello of rank 0 */
+    /* If not 0, the process is killed this long after the job is over, even if it is stuck. */
+    unsigned grace_s;
+} plait_control_request;
+
 /* Says hello. From then on it rings the board's bell for each message, and at the end of the job.
- * `connection` is the one to the job's door; it and the board are borrowed. */
-PLAIT_MUST_CHECK plait_status plait_control_start(const char *folder, int32_t rank, int connection,
-                                                  const plait_board *board, plait_control **control,
-                                                  plait_error *error);
+ */
+PLAIT_MUST_CHECK plait_status plait_control_start(const plait_control_request *request,
+                                                  plait_control **control, plait_error *error);
 
 /* Whether the controller has said stop, or is gone. */
 bool plait_control_is_over(const plait_control *control);

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
+#include "graph/base/text.h"
 #include "graph/program_codec.h"
 
 /* One message, while it is being obeyed. */
@@ -15,7 +15,7 @@ typedef struct order {
     plait_arena *arena;
     const plait_message *message;
     plait_held_plan **link; /* to the plan that it names, or the NULL one at the end of the list */
-    plait_message answer;
+    plait_message *answer;
 } order;
 
 static plait_held_plan **find_link(plait_holdings *holdings, int64_t id) {
@@ -45,25 +45,23 @@ static plait_status hello(order *given, plait_error *error) {
     numbers[PLAIT_HELLO_L3] = placement->cpu.l3_bytes;
     for (int32_t i = 0; i < placement->threads; i++)
         numbers[PLAIT_HELLO_CPUS + i] = placement->cpus[i];
-    struct utsname *system = PLAIT_NEW(given->arena, struct utsname, 1);
-    uname(system);
-    given->answer.text = system->nodename;
-    given->answer.numbers = numbers;
-    given->answer.number_count = PLAIT_HELLO_CPUS + placement->threads;
+    given->answer->numbers = numbers;
+    given->answer->number_count = PLAIT_HELLO_CPUS + placement->threads;
     return PLAIT_OK;
 }
 
-/* The object stays in memory, since the job's folder may forbid running code. The loader knows
- * objects by their paths, so it is given a link that is named after the key. */
+/* The object stays in memory, so a rank needs no folder. The loader knows objects by their paths,
+ * and descriptors are used again, so each path spells a new number in steps that lead nowhere. */
 static plait_status unpack_object(const order *given, plait_span contents, plait_object *object,
                                   plait_arena *arena, int *file, plait_error *error) {
-    object->path = plait_arena_printf(
-        arena, "%s/rank%d-%016" PRIx64 "%016" PRIx64 ".so", given->holdings->folder,
-        given->holdings->placement.local_rank, object->key.high, object->key.low);
     *file = memfd_create("plait-kernels", MFD_CLOEXEC);
-    if (*file < 0 || write(*file, contents.data, contents.bytes) != (ssize_t)contents.bytes ||
-        (symlink(plait_arena_printf(given->arena, "/proc/self/fd/%d", *file), object->path) != 0 &&
-         errno != EEXIST))
+    plait_text path = {.arena = arena};
+    plait_text_printf(&path, "/proc/self/fd/");
+    for (uint64_t bits = ++given->holdings->objects_seen; bits; bits >>= 1)
+        plait_text_printf(&path, "%s", bits & 1 ? "./" : "/");
+    plait_text_printf(&path, "%d", *file);
+    object->path = plait_text_string(&path);
+    if (*file < 0 || write(*file, contents.data, contents.bytes) != (ssize_t)contents.bytes)
         return plait_fail(error, PLAIT_SYSTEM, "cannot store compiled kernels: %s",
                           strerror(errno));
     return PLAIT_OK;
@@ -84,10 +82,8 @@ static plait_status load(const order *given, plait_held_plan *plan, plait_error 
     if (status == PLAIT_OK)
         status =
             plait_executable_create(given->holdings->executor, program, &plan->executable, error);
-    for (int32_t i = 0; i < count; i++) {
-        unlink(program->objects[i].path);
+    for (int32_t i = 0; i < count; i++)
         close(files[i]);
-    }
     return status;
 }
 
@@ -124,17 +120,16 @@ static plait_status weights(order *given, plait_error *error) {
     int64_t *numbers = PLAIT_NEW(given->arena, int64_t, stale_count);
     for (int32_t i = 0; i < stale_count; i++)
         numbers[i] = stale[i];
-    given->answer.numbers = numbers;
-    given->answer.number_count = stale_count;
+    given->answer->numbers = numbers;
+    given->answer->number_count = stale_count;
     return PLAIT_OK;
 }
 
 static plait_status pieces(order *given, plait_error *error) {
     const plait_held_plan *plan = *given->link;
-    plait_board *board = given->holdings->board;
+    const plait_board *board = given->holdings->board;
     if (!plan || !plan->stamps)
         return refuse(given, error);
-    PLAIT_TRY(plait_board_follow(board, error));
     const int64_t *at = given->message->numbers;
     for (const int64_t *end = at + given->message->number_count; at < end;) {
         int64_t recipe = *at++;
@@ -188,17 +183,11 @@ static plait_status obey(order *given, plait_error *error) {
     }
 }
 
-plait_message plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
-                                  const plait_message *message) {
-    order given = {holdings, arena, message, find_link(holdings, message->plan),
-                   (plait_message){.kind = PLAIT_MESSAGE_ACKNOWLEDGE}};
-    plait_error *error = PLAIT_NEW(arena, plait_error, 1);
-    int64_t *status = PLAIT_NEW(arena, int64_t, 1);
-    *status = obey(&given, error);
-    if (*status == PLAIT_OK)
-        return given.answer;
-    return (plait_message){
-        .kind = PLAIT_MESSAGE_ERROR, .text = error->message, .numbers = status, .number_count = 1};
+plait_status plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
+                                 const plait_message *message, plait_message *answer,
+                                 plait_error *error) {
+    order given = {holdings, arena, message, find_link(holdings, message->plan), answer};
+    return obey(&given, error);
 }
 
 const plait_held_plan *plait_holdings_find(plait_holdings *holdings, int64_t id, int64_t epoch,

@@ -19,19 +19,20 @@ typedef struct plait_held_plan {
     void **pieces; /* room for the memory of main's inputs and then of its outputs */
 } plait_held_plan;
 
-/* Start one with the first three fields set. */
+/* Start one with the first two fields set. */
 typedef struct plait_holdings {
-    const char *folder; /* the job's */
     plait_placement_request placement;
     plait_board *board;
     plait_executor *executor; /* NULL before the controller's hello */
     plait_held_plan *plans;
+    uint64_t objects_seen;
 } plait_holdings;
 
-/* Does what a message asks, and returns the acknowledgement or the error, which points into
- * `arena`. */
-plait_message plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
-                                  const plait_message *message);
+/* Does what a message asks, and adds to `answer` any numbers, which are in `arena`. Pieces must be
+ * on the board by now. */
+PLAIT_MUST_CHECK plait_status plait_holdings_obey(plait_holdings *holdings, plait_arena *arena,
+                                                  const plait_message *message,
+                                                  plait_message *answer, plait_error *error);
 
 /* NULL, with an error, unless that plan is held at that epoch. */
 const plait_held_plan *plait_holdings_find(plait_holdings *holdings, int64_t id, int64_t epoch,

@@ -1,11 +1,6 @@
 #include "launch/rank/serve.h"
 
-#include <unistd.h>
-
 #include "executor/clock.h"
-#include "launch/job/door.h"
-#include "launch/rank/control.h"
-#include "launch/rank/holdings.h"
 
 static plait_status all_reduce(void *world, const void *input, void *output, int64_t count,
                                plait_dtype dtype, plait_function function, plait_error *error) {
@@ -17,28 +12,48 @@ static plait_status all_gather(void *world, const void *input, void *output, con
     return plait_world_all_gather(world, input, output, counts, dtype, error);
 }
 
-static plait_status execute(plait_world *world, const plait_board *board,
-                            const plait_held_plan *plan, plait_error *error) {
+static plait_board_slot *slot_of(const plait_rank *rank) {
+    return &rank->holdings.board->head->slots[rank->world->rank];
+}
+
+static bool is_remote(const plait_rank *rank) {
+    return rank->world->rank >= rank->relay.first_remote;
+}
+
+/* Has the board's data area reach as far as this rank's route. */
+static plait_status map_route(const plait_rank *rank, plait_error *error) {
+    plait_board *board = rank->holdings.board;
+    return is_remote(rank) ? plait_board_reserve(board, slot_of(rank)->route.end, error)
+                           : plait_board_follow(board, error);
+}
+
+static plait_status execute(const plait_rank *rank, const plait_held_plan *plan,
+                            plait_error *error) {
+    const plait_board *board = rank->holdings.board;
     const plait_routine *routine = &plan->program.main;
-    const int64_t *offsets = (int64_t *)(board->data + board->head->slots[world->rank].table);
+    const int64_t *symbols = (int64_t *)(board->data + slot_of(rank)->route.start);
+    const int64_t *offsets = symbols + plan->program.symbol_count;
     for (int32_t i = 0; i < routine->input_count + routine->output_count; i++)
         plan->pieces[i] = board->data + offsets[i];
-    plait_run run = {.symbols = (int64_t *)board->data,
+    plait_run run = {.symbols = symbols,
                      .inputs = plan->pieces,
                      .outputs = plan->pieces + routine->input_count,
                      .stamps = plan->stamps,
-                     .collectives = &(plait_collectives){world, all_reduce, all_gather}};
-    return plait_executable_run(plan->executable, &run, error);
+                     .collectives = &(plait_collectives){rank->world, all_reduce, all_gather},
+                     .halt = &board->head->halt};
+    int64_t start_ns = plait_clock_ns();
+    plait_status status = plait_executable_run(plan->executable, &run, error);
+    slot_of(rank)->report.elapsed_ns = plait_clock_ns() - start_ns;
+    return status;
 }
 
 /* A rank without the plan cannot know which collectives to enter, so the ranks first agree that
  * all will run or none. Returns whether this one is still in step with the others. */
-static bool run(plait_world *world, plait_holdings *holdings, plait_error *result) {
-    plait_board *board = holdings->board;
+static bool run(plait_rank *rank, int64_t id, int64_t epoch, plait_error *result) {
+    plait_world *world = rank->world;
     const plait_held_plan *plan = NULL;
-    result->status = PLAIT_OK;
-    if (plait_board_follow(board, result) == PLAIT_OK)
-        plan = plait_holdings_find(holdings, board->head->plan, board->head->epoch, result);
+    if (map_route(rank, result) == PLAIT_OK)
+        plan = plait_holdings_find(&rank->holdings, id, epoch, result);
     int32_t ready = plan != NULL;
     int32_t all_ready;
     int64_t tensor_bytes = world->bytes_sent;
@@ -48,87 +63,90 @@ static bool run(plait_world *world, plait_holdings *holdings, plait_error *resul
     world->bytes_sent = tensor_bytes;
     if (!plan || !all_ready)
         return true;
-    int64_t start_ns = plait_clock_ns();
-    plait_status status = execute(world, board, plan, result);
-    board->head->slots[world->rank].elapsed_ns = plait_clock_ns() - start_ns;
-    return status == PLAIT_OK || status == PLAIT_CHECK || status == PLAIT_RANK;
+    if (plait_relay_deliver(&rank->relay, result) != PLAIT_OK)
+        return false;
+    plait_status status = execute(rank, plan, result);
+    if (status == PLAIT_INVALID || status == PLAIT_SYSTEM)
+        return false;
+    return plait_relay_collect(&rank->relay, result) == PLAIT_OK;
 }
 
-static void publish_counts(const plait_world *world, const plait_holdings *holdings) {
-    if (!holdings->executor)
-        return;
-    plait_board_slot *slot = &holdings->board->head->slots[world->rank];
-    plait_executor_counters counters = plait_executor_count(holdings->executor);
-    slot->kernels_run = counters.kernels_run;
-    slot->weight_bytes = counters.resident_bytes;
-    slot->bytes_sent = world->bytes_sent;
+static plait_report update_report(const plait_rank *rank) {
+    plait_report *report = &slot_of(rank)->report;
+    if (rank->holdings.executor) {
+        plait_executor_counters counters = plait_executor_count(rank->holdings.executor);
+        report->kernels_run = counters.kernels_run;
+        report->weight_bytes = counters.resident_bytes;
+    }
+    report->bytes_sent = rank->world->bytes_sent;
+    return *report;
 }
 
-static void work(plait_world *world, plait_holdings *holdings, plait_control *control) {
-    const plait_board *board = holdings->board;
-    plait_board_slot *slot = &board->head->slots[world->rank];
+static void run_from_board(plait_rank *rank) {
+    const plait_board *board = rank->holdings.board;
+    plait_board_slot *slot = slot_of(rank);
+    slot->result.status = PLAIT_OK;
+    slot->deserted = !run(rank, board->head->plan, board->head->epoch, &slot->result);
+    update_report(rank);
+    plait_board_finish_run(board);
+}
+
+/* Sets `error` after a failure. Returns whether this rank is still in step with the others. */
+static bool obey(plait_rank *rank, plait_arena *arena, const plait_message *message,
+                 plait_message *answer, plait_error *error) {
+    if (is_remote(rank))
+        slot_of(rank)->route = message->route;
+    if (message->kind == PLAIT_MESSAGE_RUN)
+        return run(rank, message->plan, message->epoch, error);
+    if (message->kind == PLAIT_MESSAGE_INVITE && rank->relay.courier) {
+        plait_span news = plait_message_encode(arena, message);
+        rank->has_invited = true;
+        return plait_courier_announce(rank->relay.courier, arena, &news, error) == PLAIT_OK;
+    }
+    if (message->kind == PLAIT_MESSAGE_PIECES &&
+        (map_route(rank, error) != PLAIT_OK ||
+         plait_relay_deliver(&rank->relay, error) != PLAIT_OK))
+        return false;
+    error->status = plait_holdings_obey(&rank->holdings, arena, message, answer, error);
+    /* The controller does this for its own host. */
+    if (is_remote(rank))
+        plait_board_clear(rank->holdings.board);
+    return true;
+}
+
+static void answer_message(plait_rank *rank, plait_arena *arena, const plait_message *message) {
+    plait_message answer = {.kind = PLAIT_MESSAGE_ACKNOWLEDGE};
+    plait_error *error = PLAIT_NEW(arena, plait_error, 1);
+    bool in_step = obey(rank, arena, message, &answer, error);
+    if (error->status != PLAIT_OK) {
+        int64_t numbers[] = {
+            [PLAIT_ERROR_STATUS] = error->status, [PLAIT_ERROR_DESERTED] = !in_step};
+        answer = (plait_message){.kind = PLAIT_MESSAGE_ERROR,
+                                 .text = error->message,
+                                 .numbers = plait_arena_copy(arena, numbers, sizeof numbers),
+                                 .number_count = PLAIT_ERROR_NUMBERS};
+    }
+    answer.report = update_report(rank);
+    plait_control_answer(rank->control, &answer);
+}
+
+void plait_rank_serve(plait_rank *rank) {
+    const plait_board *board = rank->holdings.board;
     for (int64_t runs = 0;;) {
         uint32_t bell = board->head->bell;
         /* Read before the runs: if any rank sees a last run of a dead controller, all do. */
-        bool is_over = plait_control_is_over(control);
+        bool is_over = plait_control_is_over(rank->control);
         plait_arena *arena;
-        const plait_message *message = plait_control_take(control, &arena);
+        const plait_message *message = plait_control_take(rank->control, &arena);
         if (message) {
-            plait_message answer = plait_holdings_obey(holdings, arena, message);
-            publish_counts(world, holdings);
-            plait_control_answer(control, &answer);
+            answer_message(rank, arena, message);
         } else if (runs < board->head->runs) {
             runs++;
-            slot->deserted = !run(world, holdings, &slot->result);
-            publish_counts(world, holdings);
-            plait_board_finish_run(board);
+            run_from_board(rank);
         } else if (is_over) {
             return;
         } else {
             plait_board_sleep(board, bell);
         }
     }
-}
-
-static plait_status join_controller(plait_world *world, plait_holdings *holdings,
-                                    plait_error *error) {
-    int connection;
-    int file;
-    if (!plait_door_knock(holdings->folder, world->rank, &connection, &file))
-        return PLAIT_OK;
-    plait_control *control;
-    plait_status status = plait_board_attach(holdings->board, file, world->size, error);
-    if (status == PLAIT_OK)
-        status = plait_control_start(holdings->folder, world->rank, connection, holdings->board,
-                                     &control, error);
-    if (status == PLAIT_OK) {
-        work(world, holdings, control);
-        plait_control_destroy(control);
-        plait_holdings_free(holdings);
-    }
-    plait_board_close(holdings->board);
-    close(connection);
-    return status;
-}
-
-plait_status plait_rank_serve(plait_world *world, const char *folder, plait_error *error) {
-    plait_arena *arena = plait_arena_create();
-    uint64_t fingerprint = plait_affinity_fingerprint();
-    uint64_t *fingerprints = PLAIT_NEW(arena, uint64_t, world->size);
-    int64_t *ones = PLAIT_NEW(arena, int64_t, world->size);
-    for (int32_t i = 0; i < world->size; i++)
-        ones[i] = 1;
-    plait_board board = {0};
-    plait_holdings holdings = {.folder = folder,
-                               .placement = {.local_rank = world->rank,
-                                             .local_ranks = world->size,
-                                             .fingerprints = fingerprints},
-                               .board = &board};
-    plait_status status =
-        plait_world_all_gather(world, &fingerprint, fingerprints, ones, PLAIT_I64, error);
-    world->bytes_sent = 0;
-    if (status == PLAIT_OK)
-        status = join_controller(world, &holdings, error);
-    plait_arena_destroy(arena);
-    return status;
 }

@@ -2,21 +2,22 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
+#include "comm/courier.h"
 #include "executor/affinity.h"
 #include "launch/job/environment.h"
 #include "launch/job/keeper.h"
-#include "launch/rank/serve.h"
+#include "launch/rank/meet.h"
 
 /* How long ranks may take to finish once their controller has ended. */
-enum { GRACE_SECONDS = 3, TICK_MS = 10 };
+enum { GRACE_SECONDS = 3 };
 
 /* Rank 0's watch over the controller that it started. */
 typedef struct vigil {
@@ -31,44 +32,66 @@ static int report(const plait_error *error) {
     return EXIT_FAILURE;
 }
 
-/* Every rank learns `folder`, which has PATH_MAX bytes, from rank 0. If that rank fails, the others
- * wait here for the launcher to end them. */
-static plait_status serve(plait_world *world, char *folder, plait_error *error) {
-    if (world->rank == 0 && world->local_size < world->size)
-        return plait_fail(error, PLAIT_UNSUPPORTED,
-                          "only %d of the %d ranks are on this host, and Plait needs all on one",
-                          world->local_size, world->size);
-    PLAIT_TRY(plait_world_broadcast(world, folder, PATH_MAX, 0, error));
-    return plait_rank_serve(world, folder, error);
+/* These give way to the user's variables, and to mpirun's flags, which arrive as variables. The
+ * controller cannot set them, since mpirun would pass them on to hosts that they do not suit. */
+static void set_defaults(const char *folder) {
+    if (folder) {
+        setenv("OMPI_MCA_btl_vader_backing_directory", folder, 0);
+        setenv("OMPI_MCA_btl_sm_backing_directory", folder, 0);
+    }
+    /* Looking for a fast network takes longer than all the rest of the start. */
+    if (plait_environment_is_one_host())
+        setenv("OMPI_MCA_pml", "ob1", 0);
 }
 
-int plait_rank_main(void) {
-    const char *given = getenv(PLAIT_FOLDER_VARIABLE);
-    char folder[PATH_MAX] = "";
-    (void)snprintf(folder, sizeof folder, "%s", given ? given : "");
+static plait_status work_for(const char *home, const plait_meeting *meeting, plait_error *error) {
+    set_defaults(meeting->folder);
     plait_world world;
-    plait_error error;
-    if (plait_world_join(&world, true, &error) != PLAIT_OK ||
-        serve(&world, folder, &error) != PLAIT_OK || plait_world_leave(&world, &error) != PLAIT_OK)
-        return report(&error);
-    return EXIT_SUCCESS;
+    PLAIT_TRY(plait_world_join(&world, meeting->folder != NULL, error));
+    if (world.rank == 0 && !meeting->folder)
+        return plait_fail(error, PLAIT_INVALID,
+                          "no rank is on the controller's host, %s: add it to the hosts", home);
+    PLAIT_TRY(plait_rank_meet(&world, meeting, error));
+    return plait_world_leave(&world, error);
 }
 
-/* Rank 0 comes here only if the controller has succeeded, so no rank is leaving when it aborts. */
+static int report_as(int32_t rank, plait_error *error) {
+    struct utsname system;
+    uname(&system);
+    plait_error_wrap(error, "rank %d on %s", rank, system.nodename);
+    return report(error);
+}
+
+int plait_rank_main(const char *home) {
+    struct utsname system;
+    uname(&system);
+    int32_t rank = plait_environment_rank();
+    plait_beacon beacon;
+    plait_beacon_start(&beacon, rank, system.nodename);
+    /* Some launchers carry the variable to other hosts. */
+    const char *folder = strcmp(home, system.nodename) == 0 ? getenv(PLAIT_FOLDER_VARIABLE) : NULL;
+    plait_error error;
+    plait_status status = work_for(home, &(plait_meeting){folder, &beacon, GRACE_SECONDS}, &error);
+    plait_beacon_stop(&beacon);
+    return status == PLAIT_OK ? EXIT_SUCCESS : report_as(rank, &error);
+}
+
+/* The launcher ends its own ranks, and shows its user all that they print. */
+static plait_status serve(plait_world *world, const char *folder, plait_error *error) {
+    return plait_rank_meet(world, &(plait_meeting){folder, &(plait_beacon){0}, 0}, error);
+}
+
+/* A script may go on long after it has stopped its ranks. Rank 0 comes here only if it has
+ * succeeded, so no rank is leaving when that aborts. */
 static plait_status leave_together(plait_world *world, plait_error *error) {
-    char signal = 0;
-    PLAIT_TRY(plait_world_broadcast(world, &signal, sizeof signal, 0, error));
+    PLAIT_TRY(plait_courier_await_all(error));
     return plait_world_leave(world, error);
 }
 
 static plait_status follow(plait_error *error) {
-    char folder[PATH_MAX];
     plait_world world;
-    PLAIT_TRY(plait_world_join(&world, true, error));
-    PLAIT_TRY(serve(&world, folder, error));
-    /* A script may go on long after it has stopped its ranks, and MPI would spin. */
-    while (access(folder, F_OK) == 0)
-        poll(NULL, 0, TICK_MS);
+    PLAIT_TRY(plait_world_join(&world, false, error));
+    PLAIT_TRY(serve(&world, NULL, error));
     return leave_together(&world, error);
 }
 
@@ -107,7 +130,7 @@ static void *keep_vigil(void *argument) {
     return NULL;
 }
 
-static plait_status serve_controller(plait_world *world, char *folder, vigil *watch,
+static plait_status serve_controller(plait_world *world, const char *folder, vigil *watch,
                                      plait_error *error) {
     sem_init(&watch->ended, 0, 0);
     sem_init(&watch->finished, 0, 0);
@@ -128,10 +151,8 @@ static plait_status serve_controller(plait_world *world, char *folder, vigil *wa
 /* After a failure the process ends, and so the keeper ends the controller. */
 static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, plait_error *error) {
     vigil *watch = PLAIT_NEW(arena, vigil, 1);
-    const char *made;
-    PLAIT_TRY(start_controller(arena, rank_count, argv, &made, &watch->keeper, error));
-    char folder[PATH_MAX] = "";
-    (void)snprintf(folder, sizeof folder, "%s", made);
+    const char *folder;
+    PLAIT_TRY(start_controller(arena, rank_count, argv, &folder, &watch->keeper, error));
     /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
      * neither. In Open MPI 5, only whoever runs mpirun can silence it. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
@@ -151,5 +172,5 @@ int plait_rank_main_launched(int32_t rank, int32_t rank_count, char **argv) {
     plait_error error;
     plait_status status = rank == 0 ? lead(arena, rank_count, argv, &error) : follow(&error);
     plait_arena_destroy(arena);
-    return status == PLAIT_OK ? EXIT_SUCCESS : report(&error);
+    return status == PLAIT_OK ? EXIT_SUCCESS : report_as(rank, &error);
 }

@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-/* A controller ran mpirun. */
-int plait_rank_main(void);
+/* A controller on the host `home` ran mpirun. */
+int plait_rank_main(const char *home);
 
 /* The user's launcher ran the command `argv` on every rank. Rank 0 runs that command once more, as
  * the controller, and ends with its status. */

@@ -30,7 +30,7 @@ static void a_message_reaches_only_its_rank_and_whole(void **state) {
         assert_ok(plait_channel_send(ranks[i], 0, &hello, &f->error), &f->error);
     }
     plait_channel *controller;
-    assert_ok(plait_channel_listen(f->folder, &controller, &f->error), &f->error);
+    assert_ok(plait_channel_listen(f->folder, 2, &controller, &f->error), &f->error);
     int32_t senders[2];
     for (int32_t i = 0; i < 2; i++)
         assert_int_equal(receive(f, controller, &senders[i]).kind, PLAIT_MESSAGE_HELLO);
@@ -53,12 +53,12 @@ static void a_message_reaches_only_its_rank_and_whole(void **state) {
 static void a_message_for_an_absent_rank_is_an_error(void **state) {
     test_fixture *f = *state;
     plait_channel *controller;
-    assert_ok(plait_channel_listen(f->folder, &controller, &f->error), &f->error);
+    assert_ok(plait_channel_listen(f->folder, 2, &controller, &f->error), &f->error);
     assert_fails(plait_channel_send(controller, 0, &full, &f->error), &f->error, PLAIT_RANK,
                  "cannot send");
     plait_channel_destroy(controller);
-    assert_fails(plait_channel_listen(test_path(f, "missing"), &controller, &f->error), &f->error,
-                 PLAIT_SYSTEM, "control channel");
+    assert_fails(plait_channel_listen(test_path(f, "missing"), 2, &controller, &f->error),
+                 &f->error, PLAIT_SYSTEM, "control channel");
 }
 
 static void heartbeats_that_nobody_reads_never_block(void **state) {

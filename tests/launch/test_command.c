@@ -61,7 +61,7 @@ static void each_bad_input_gets_one_line(void **state) {
         {"net.plait ids.npy --expect ids.npy", "int64 [7]"},
         {"net.plait ids.npy -o ids.npy/out", "ids.npy/out"},
         {"net.plait ids.npy --fast", "unknown option '--fast'"},
-        {"net.plait ids.npy --hosts far", "only on this host"},
+        {"net.plait ids.npy --hosts localhost:1", "hosts "},
         {"net.plait ids.npy --compiler absent-cc --cache-dir empty", "absent-cc"},
         {"absent.py", "absent.py"},
     };

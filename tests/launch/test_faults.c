@@ -41,7 +41,7 @@ static plait_status run(const scene *s) {
 
 static void assert_gone(const plait_rank_stats *ranks) {
     for (int i = 0; i < RANKS; i++)
-        assert_int_equal(kill((pid_t)ranks[i].pid, 0), -1);
+        test_assert_ends(ranks[i].pid);
 }
 
 /* The runtime goes first, as it may when an interpreter shuts down. */
@@ -96,7 +96,8 @@ static void a_switch_of_plans_is_an_invalidation(void **state) {
 static void one_stale_rank_stops_the_run_and_not_the_job(void **state) {
     test_fixture *f = *state;
     plait_job *job;
-    plait_job_request request = {RANKS, 1, PLAIT_COMMAND, (const char *[]){"mpirun", NULL}};
+    plait_job_request request = {RANKS, 1,   PLAIT_COMMAND, (const char *[]){"mpirun", NULL},
+                                 30000, NULL};
     assert_ok(plait_job_create(&request, &job, &f->error), &f->error);
     assert_fails(plait_job_run(job, 1, 5, &f->error), &f->error, PLAIT_RANK, "rank 0");
     plait_span program = plait_program_encode(f->arena, &(plait_program){0});
