@@ -42,15 +42,9 @@ typedef enum plait_message_kind {
     PLAIT_MESSAGE_KIND_COUNT,
 } plait_message_kind;
 
-/* The numbers that acknowledge a hello. The CPU of each thread comes last. */
-enum {
-    PLAIT_HELLO_PID,
-    PLAIT_HELLO_ISA,
-    PLAIT_HELLO_L1,
-    PLAIT_HELLO_L2,
-    PLAIT_HELLO_L3,
-    PLAIT_HELLO_CPUS
-};
+/* The numbers that acknowledge a hello: the CPU of each thread comes last. The one blob is the
+ * rank's plait_machine_rank. */
+enum { PLAIT_HELLO_PID, PLAIT_HELLO_CPUS };
 
 /* The numbers of an error: a status, and whether the rank has left others waiting for it in MPI. */
 enum { PLAIT_ERROR_STATUS, PLAIT_ERROR_DESERTED, PLAIT_ERROR_NUMBERS };

@@ -101,7 +101,11 @@ static plait_status describe_rank(plait_job *job, int32_t rank, plait_error *err
     const plait_message *answer = &job->answers[rank];
     const int64_t *numbers = answer->numbers;
     int32_t threads = answer->number_count - PLAIT_HELLO_CPUS;
-    if (threads < 1 || numbers[PLAIT_HELLO_ISA] < 0 || numbers[PLAIT_HELLO_ISA] >= plait_isa_count)
+    plait_machine_rank said = {0};
+    if (answer->blob_count == 1 && answer->blobs[0].bytes == sizeof said)
+        memcpy(&said, answer->blobs[0].data, sizeof said);
+    if (threads < 1 || said.threads != threads || said.cpu.isa < 0 ||
+        said.cpu.isa >= plait_isa_count)
         return plait_job_lose_rank(job, rank, error, "did not describe itself");
     int32_t *cpus = PLAIT_NEW(job->arena, int32_t, threads);
     for (int32_t i = 0; i < threads; i++)
@@ -110,10 +114,8 @@ static plait_status describe_rank(plait_job *job, int32_t rank, plait_error *err
     identity->pid = numbers[PLAIT_HELLO_PID];
     identity->cpus = cpus;
     identity->cpu_count = threads;
-    plait_machine_rank *executor = &job->executors[rank];
-    executor->cpu = (plait_cpu){(int32_t)numbers[PLAIT_HELLO_ISA], numbers[PLAIT_HELLO_L1],
-                                numbers[PLAIT_HELLO_L2], numbers[PLAIT_HELLO_L3]};
-    executor->threads = threads;
+    said.host = job->executors[rank].host;
+    job->executors[rank] = said;
     return PLAIT_OK;
 }
 

@@ -39,12 +39,13 @@ static plait_status hello(order *given, plait_error *error) {
     const plait_placement *placement = plait_executor_placement(holdings->executor);
     int64_t *numbers = PLAIT_NEW(given->arena, int64_t, PLAIT_HELLO_CPUS + placement->threads);
     numbers[PLAIT_HELLO_PID] = getpid();
-    numbers[PLAIT_HELLO_ISA] = placement->cpu.isa;
-    numbers[PLAIT_HELLO_L1] = placement->cpu.l1_bytes;
-    numbers[PLAIT_HELLO_L2] = placement->cpu.l2_bytes;
-    numbers[PLAIT_HELLO_L3] = placement->cpu.l3_bytes;
     for (int32_t i = 0; i < placement->threads; i++)
         numbers[PLAIT_HELLO_CPUS + i] = placement->cpus[i];
+    plait_machine_rank description = plait_placement_describe(placement);
+    plait_span blob = {plait_arena_copy(given->arena, &description, sizeof description),
+                       sizeof description};
+    given->answer->blobs = plait_arena_copy(given->arena, &blob, sizeof blob);
+    given->answer->blob_count = 1;
     given->answer->numbers = numbers;
     given->answer->number_count = PLAIT_HELLO_CPUS + placement->threads;
     return PLAIT_OK;
