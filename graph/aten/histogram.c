@@ -33,18 +33,49 @@ static plait_value find_limit(aten_lowering *l, int32_t axis, bool is_upper) {
                       aten_number(l, x, is_upper));
 }
 
+/* Moves equal limits apart by `gap` each way, checks them, and returns the width between. */
+static plait_value part_limits(aten_lowering *l, plait_value *low, plait_value *high, double gap) {
+    plait_value margin = aten_cast(l, aten_binary(l, PLAIT_FN_EQ, *low, *high), aten_dtype(*low));
+    margin = aten_with_number(l, PLAIT_FN_MUL, margin, gap);
+    *low = aten_binary(l, PLAIT_FN_SUB, *low, margin);
+    *high = aten_binary(l, PLAIT_FN_ADD, *high, margin);
+    plait_value width = aten_binary(l, PLAIT_FN_SUB, *high, *low);
+    plait_value ok = aten_binary(l, PLAIT_FN_AND, aten_with_number(l, PLAIT_FN_LT, width, INFINITY),
+                                 aten_binary(l, PLAIT_FN_LE, *low, *high));
+    plait_build_check(l->graph, ok, aten_cast(l, ok, PLAIT_I64),
+                      "the range of a histogram is not finite, or falls");
+    return width;
+}
+
+/* Equal limits stand for those of the data, which are moved apart if they are equal too. */
+static plait_value histc(aten_lowering *l) {
+    plait_value x = aten_as_vector(l, aten_widen(l, aten_tensor(l, "self")));
+    plait_value low = aten_operand(l, "min", l->dtype), high = aten_operand(l, "max", l->dtype);
+    if (!plait_dtype_is_float(l->dtype))
+        return aten_refuse(l, "the input is not of a float type");
+    if (aten_is_number(l, "min", aten_real(l, "max")) &&
+        !plait_size_is(aten_shape(l, x).at[0], 0)) {
+        plait_graph_require_at_most(l->graph, aten_const(l, 1), aten_shape(l, x).at[0],
+                                    "the number of elements");
+        low = aten_reduce(l, PLAIT_FN_MIN, x, 1);
+        high = aten_reduce(l, PLAIT_FN_MAX, x, 1);
+    }
+    plait_value width = part_limits(l, &low, &high, 1);
+    plait_value bins = aten_size(l, x, l->shape.at[0]);
+    plait_value bin = aten_binary(
+        l, PLAIT_FN_DIV, aten_binary(l, PLAIT_FN_MUL, aten_binary(l, PLAIT_FN_SUB, x, low), bins),
+        width);
+    bin = aten_binary(l, PLAIT_FN_MIN, bin, aten_with_number(l, PLAIT_FN_SUB, bins, 1));
+    plait_value counted = aten_binary(l, PLAIT_FN_AND, aten_binary(l, PLAIT_FN_LE, low, x),
+                                      aten_binary(l, PLAIT_FN_LE, x, high));
+    bin = aten_cast(l, aten_where(l, counted, bin, aten_number(l, x, -1)), PLAIT_I64);
+    return aten_cast(l, aten_count_each(l, bin, l->shape.at[0]), l->dtype);
+}
+
 /* As linspace does, each half steps from its own end, so that both ends are exact. */
 static plait_value even_edges(aten_lowering *l, int32_t axis, plait_size bins) {
     plait_value low = find_limit(l, axis, false), high = find_limit(l, axis, true);
-    plait_value margin = aten_cast(l, aten_binary(l, PLAIT_FN_EQ, low, high), aten_dtype(low));
-    margin = aten_with_number(l, PLAIT_FN_MUL, margin, 0.5);
-    low = aten_binary(l, PLAIT_FN_SUB, low, margin);
-    high = aten_binary(l, PLAIT_FN_ADD, high, margin);
-    plait_value width = aten_binary(l, PLAIT_FN_SUB, high, low);
-    plait_value ok = aten_binary(l, PLAIT_FN_AND, aten_with_number(l, PLAIT_FN_LT, width, INFINITY),
-                                 aten_binary(l, PLAIT_FN_LE, low, high));
-    plait_build_check(l->graph, ok, aten_cast(l, ok, PLAIT_I64),
-                      "the range of a histogram is not finite, or falls");
+    plait_value width = part_limits(l, &low, &high, 0.5);
     plait_value step = aten_binary(l, PLAIT_FN_DIV, width, aten_size(l, width, bins));
     plait_value up = plait_build_iota(l->graph, plait_size_affine(l->sizes, bins, 1, 1));
     plait_value down = aten_binary(l, PLAIT_FN_SUB, up, aten_size(l, up, bins));
@@ -173,6 +204,7 @@ static plait_value segment_reduce(aten_lowering *l) {
 }
 
 const aten_op aten_histogram_ops[] = {
+    {"histc.default", histc, 0},
     {"histogram.bin_ct", histogram, 0},
     {"histogram.bins_tensor", histogram, 0},
     {"_histogramdd_bin_edges.default", all_edges, 1},

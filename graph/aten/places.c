@@ -198,3 +198,10 @@ plait_value aten_places_write(aten_lowering *l, const aten_places *places, plait
     return plait_build_scatter(l->graph, function, data, updates, whole.from, whole.indices,
                                whole.count);
 }
+
+plait_value aten_count_each(aten_lowering *l, plait_value indices, plait_size length) {
+    plait_value counts = plait_build_broadcast(
+        l->graph, plait_build_integer(l->graph, PLAIT_I64, 0), &(plait_shape){1, {length}});
+    aten_places places = aten_places_of_slices(l, counts, 0, indices, 0);
+    return aten_places_write(l, &places, PLAIT_FN_ADD, counts, aten_number(l, counts, 1));
+}

@@ -34,4 +34,7 @@ plait_value aten_places_read(aten_lowering *l, const aten_places *places, plait_
 plait_value aten_places_write(aten_lowering *l, const aten_places *places, plait_function function,
                               plait_value data, plait_value updates);
 
+/* How often each number from 0 to length - 1 is in a vector. */
+plait_value aten_count_each(aten_lowering *l, plait_value indices, plait_size length);
+
 #endif

@@ -45,11 +45,8 @@ static plait_value fold_in(aten_lowering *l, const aten_places *places, plait_va
     plait_shape shape = aten_shape(l, data);
     if (!includes_self) {
         data = aten_widen(l, data);
-        plait_node identity = {.op = PLAIT_OP_CONSTANT,
-                               .dtype = aten_dtype(data),
-                               .attrs = plait_fold_identity(function, aten_dtype(data))};
-        data =
-            aten_places_write(l, places, PLAIT_FN_LAST, data, plait_graph_add(l->graph, &identity));
+        data = aten_places_write(l, places, PLAIT_FN_LAST, data,
+                                 plait_build_identity(l->graph, function, aten_dtype(data)));
     }
     data = aten_places_write(l, places, function, data, updates);
     if (aten_is_text(l, "reduce", "mean")) {
@@ -221,12 +218,6 @@ static plait_value nonzero_static(aten_lowering *l) {
 }
 
 /* How often each of 0 to length - 1 is among the indices. */
-static plait_value count_each(aten_lowering *l, plait_value indices, plait_size length) {
-    plait_value counts = filled(l, PLAIT_I64, 0, &(plait_shape){1, {length}});
-    aten_places places = aten_places_of_slices(l, counts, 0, indices, 0);
-    return aten_places_write(l, &places, PLAIT_FN_ADD, counts, aten_number(l, counts, 1));
-}
-
 /* The result rises by one wherever a run ends. */
 static plait_value repeat_interleave(aten_lowering *l) {
     plait_value repeats = aten_cast(l, aten_tensor(l, "repeats"), PLAIT_I64);
@@ -237,7 +228,7 @@ static plait_value repeat_interleave(aten_lowering *l) {
                       aten_binary(l, PLAIT_FN_EQ, total, aten_size(l, total, l->shape.at[0])),
                       total, "the repeats do not add up to output_size");
     plait_value ends =
-        count_each(l, plait_build_scan(l->graph, PLAIT_FN_ADD, repeats, 0), l->shape.at[0]);
+        aten_count_each(l, plait_build_scan(l->graph, PLAIT_FN_ADD, repeats, 0), l->shape.at[0]);
     return aten_cast(l, plait_build_scan(l->graph, PLAIT_FN_ADD, ends, 0), l->dtype);
 }
 
@@ -245,7 +236,7 @@ static plait_value embedding_backward(aten_lowering *l) {
     plait_value gradient = aten_widen(l, aten_tensor(l, "grad_output"));
     plait_value indices = aten_cast(l, aten_tensor(l, "indices"), PLAIT_I64);
     if (aten_flag(l, "scale_grad_by_freq")) {
-        plait_value counts = aten_place(l, count_each(l, indices, l->shape.at[0]), 0, 2);
+        plait_value counts = aten_place(l, aten_count_each(l, indices, l->shape.at[0]), 0, 2);
         aten_places own = aten_places_of_slices(l, counts, 0, indices, 0);
         gradient =
             aten_binary(l, PLAIT_FN_DIV, gradient,
@@ -284,38 +275,6 @@ static plait_value embedding_renorm(aten_lowering *l) {
                              aten_binary(l, PLAIT_FN_MUL, rows, scale));
 }
 
-/* Equal limits stand for those of the data, which are moved apart if they are equal too. */
-static plait_value histc(aten_lowering *l) {
-    plait_value x = aten_as_vector(l, aten_widen(l, aten_tensor(l, "self")));
-    plait_value low = aten_operand(l, "min", l->dtype), high = aten_operand(l, "max", l->dtype);
-    if (!plait_dtype_is_float(l->dtype))
-        return aten_refuse(l, "the input is not of a float type");
-    if (aten_is_number(l, "min", aten_real(l, "max")) &&
-        !plait_size_is(aten_shape(l, x).at[0], 0)) {
-        plait_graph_require_at_most(l->graph, aten_const(l, 1), aten_shape(l, x).at[0],
-                                    "the number of elements");
-        low = aten_reduce(l, PLAIT_FN_MIN, x, 1);
-        high = aten_reduce(l, PLAIT_FN_MAX, x, 1);
-    }
-    plait_value margin = aten_cast(l, aten_binary(l, PLAIT_FN_EQ, low, high), aten_dtype(x));
-    low = aten_binary(l, PLAIT_FN_SUB, low, margin);
-    high = aten_binary(l, PLAIT_FN_ADD, high, margin);
-    plait_value width = aten_binary(l, PLAIT_FN_SUB, high, low);
-    plait_value ok = aten_binary(l, PLAIT_FN_AND, aten_with_number(l, PLAIT_FN_LT, width, INFINITY),
-                                 aten_binary(l, PLAIT_FN_LE, low, high));
-    plait_build_check(l->graph, ok, aten_cast(l, ok, PLAIT_I64),
-                      "the range of a histogram is not finite, or falls");
-    plait_value bins = aten_size(l, x, l->shape.at[0]);
-    plait_value bin = aten_binary(
-        l, PLAIT_FN_DIV, aten_binary(l, PLAIT_FN_MUL, aten_binary(l, PLAIT_FN_SUB, x, low), bins),
-        width);
-    bin = aten_binary(l, PLAIT_FN_MIN, bin, aten_with_number(l, PLAIT_FN_SUB, bins, 1));
-    plait_value counted = aten_binary(l, PLAIT_FN_AND, aten_binary(l, PLAIT_FN_LE, low, x),
-                                      aten_binary(l, PLAIT_FN_LE, x, high));
-    bin = aten_cast(l, aten_where(l, counted, bin, aten_number(l, x, -1)), PLAIT_I64);
-    return aten_cast(l, count_each(l, bin, l->shape.at[0]), l->dtype);
-}
-
 const aten_op aten_scatter_ops[] = {
     {"scatter.src", scatter, PLAIT_FN_LAST},
     {"scatter.value", scatter, PLAIT_FN_LAST},
@@ -338,6 +297,5 @@ const aten_op aten_scatter_ops[] = {
     {"repeat_interleave.Tensor", repeat_interleave, 0},
     {"embedding_dense_backward.default", embedding_backward, 0},
     {"embedding_renorm.default", embedding_renorm, 0},
-    {"histc.default", histc, 0},
     {0},
 };

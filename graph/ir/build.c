@@ -48,6 +48,12 @@ plait_value plait_build_integer(plait_graph *graph, plait_dtype dtype, int64_t v
     return plait_build_cast(graph, add(graph, node, NULL, 0), dtype);
 }
 
+plait_value plait_build_identity(plait_graph *graph, plait_function function, plait_dtype dtype) {
+    plait_node identity = {
+        .op = PLAIT_OP_CONSTANT, .dtype = dtype, .attrs = plait_fold_identity(function, dtype)};
+    return plait_graph_add(graph, &identity);
+}
+
 plait_value plait_build_size(plait_graph *graph, plait_size size) {
     if (plait_size_is_const(size))
         return plait_build_integer(graph, PLAIT_I64, size->constant);
@@ -97,6 +103,13 @@ plait_value plait_build_permute(plait_graph *graph, plait_value x, const int32_t
     for (int32_t d = 0; x && d < x->shape.dims; d++)
         node.attrs.order[d] = order[d];
     return add(graph, node, &x, 1);
+}
+
+plait_value plait_build_move(plait_graph *graph, plait_value x, int32_t from, int32_t to) {
+    int32_t order[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; d < PLAIT_MAX_DIMS; d++)
+        order[d] = d == to ? from : d + (d >= from && d < to) - (d > to && d <= from);
+    return plait_build_permute(graph, x, order);
 }
 
 plait_value plait_build_broadcast(plait_graph *graph, plait_value x, const plait_shape *shape) {

@@ -12,6 +12,8 @@
 /* 0-d constants, converted to `dtype` as a cast would. */
 plait_value plait_build_real(plait_graph *graph, plait_dtype dtype, double value);
 plait_value plait_build_integer(plait_graph *graph, plait_dtype dtype, int64_t value);
+/* The 0-d value that leaves a fold with `function` as it is. */
+plait_value plait_build_identity(plait_graph *graph, plait_function function, plait_dtype dtype);
 /* A size as a 0-d int64. */
 plait_value plait_build_size(plait_graph *graph, plait_size size);
 /* The int64 vector 0, 1, ..., length - 1. */
@@ -31,6 +33,8 @@ plait_value plait_build_bitcast(plait_graph *graph, plait_value x, plait_dtype d
 plait_value plait_build_reshape(plait_graph *graph, plait_value x, const plait_shape *shape);
 /* Dimension d of the result is dimension order[d] of x. */
 plait_value plait_build_permute(plait_graph *graph, plait_value x, const int32_t *order);
+/* The permutation that takes one dimension to another place. */
+plait_value plait_build_move(plait_graph *graph, plait_value x, int32_t from, int32_t to);
 /* Repeats dimensions of size 1, and adds missing ones in front, as NumPy does. */
 plait_value plait_build_broadcast(plait_graph *graph, plait_value x, const plait_shape *shape);
 /* Elements start, start + step, ... of one dimension. The step may be negative. */

@@ -57,7 +57,7 @@ static plait_value convolve_as_sum(const selector *s, convolution conv) {
     plait_value x = windows(s, conv);
     x = select_split_dim(s, x, channel, select_const(s, conv.geometry.groups), select_const(s, 1));
     plait_value weight =
-        plait_build_store(graph, select_move_dim(s, conv.weight, 0, channel), false);
+        plait_build_store(graph, plait_build_move(s->graph, conv.weight, 0, channel), false);
     if (!x || !weight)
         return NULL;
     plait_shape shape = x->shape;
@@ -65,7 +65,7 @@ static plait_value convolve_as_sum(const selector *s, convolution conv) {
     x = plait_build_broadcast(graph, x, &shape);
     shape.at[channel] = conv.result.at[channel];
     shape.at[channel + 1] = select_const(s, 1);
-    weight = plait_build_broadcast(graph, select_move_dim(s, weight, channel, 0), &shape);
+    weight = plait_build_broadcast(graph, plait_build_move(s->graph, weight, channel, 0), &shape);
     plait_value terms =
         plait_build_binary(graph, PLAIT_FN_MUL, plait_build_reshape(graph, x, &shape), weight);
     uint32_t taps = 0;
@@ -86,8 +86,8 @@ static plait_value convolve_as_matmul(const selector *s, convolution conv) {
     plait_value b = plait_build_reshape(graph, conv.weight,
                                         &(plait_shape){3, {groups, conv.group_outputs, depth}});
     plait_value product =
-        select_matmul(s, select_move_dim(s, a, 1, 0), select_move_dim(s, b, 1, 2));
-    return plait_build_reshape(graph, select_move_dim(s, product, 0, 1), &conv.result);
+        select_matmul(s, plait_build_move(s->graph, a, 1, 0), plait_build_move(s->graph, b, 1, 2));
+    return plait_build_reshape(graph, plait_build_move(s->graph, product, 0, 1), &conv.result);
 }
 
 /* A window of one place: the weights times each image, with no change of layout. */
@@ -96,13 +96,13 @@ static plait_value mix_planes(const selector *s, convolution conv) {
     int32_t channel = conv.slides + 1;
     plait_size images = conv.result.at[0];
     plait_size places = plait_size_product(graph->sizes, conv.result.at + 1, conv.slides);
-    plait_value x = plait_build_reshape(graph, select_move_dim(s, conv.x, channel, 1),
+    plait_value x = plait_build_reshape(graph, plait_build_move(s->graph, conv.x, channel, 1),
                                         &(plait_shape){3, {images, conv.group_inputs, places}});
     plait_shape matrices = {3, {select_const(s, 1), conv.group_outputs, conv.group_inputs}};
     plait_value weight = plait_build_reshape(graph, conv.weight, &matrices);
     matrices.at[0] = images;
     plait_value product = select_matmul(s, plait_build_broadcast(graph, weight, &matrices), x);
-    return plait_build_reshape(graph, select_move_dim(s, product, 1, 2), &conv.result);
+    return plait_build_reshape(graph, plait_build_move(s->graph, product, 1, 2), &conv.result);
 }
 
 /* `conv.weight` is [O, C / groups, taps...]. */
@@ -110,7 +110,8 @@ static plait_value drive(const selector *s, convolution conv, plait_driver_kind 
     int32_t last = conv.slides + 2;
     plait_value weight = select_split_dim(s, conv.weight, 0, select_const(s, conv.geometry.groups),
                                           conv.group_outputs);
-    weight = select_pack(s, select_move_dim(s, select_move_dim(s, weight, 2, last), 1, last), 1);
+    weight = select_pack(
+        s, plait_build_move(s->graph, plait_build_move(s->graph, weight, 2, last), 1, last), 1);
     plait_node node = {.op = PLAIT_OP_CONV,
                        .dtype = PLAIT_F32,
                        .shape = conv.result,
@@ -142,13 +143,13 @@ static plait_value skew(const selector *s, plait_value weight, int64_t width) {
         plait_size_product(graph->sizes, weight->shape.at + 2, weight->shape.dims - 2);
     plait_value x =
         plait_build_reshape(graph, weight, &(plait_shape){4, {groups, side, side, taps}});
-    x = select_move_dim(s, x, 1, 2);
+    x = plait_build_move(s->graph, x, 1, 2);
     x = plait_build_concat(graph, (plait_value[]){x, x}, 2, 2);
     int64_t length = 2 * width * width;
     x = plait_build_reshape(graph, x, &(plait_shape){3, {groups, select_const(s, length), taps}});
     x = plait_build_slice(graph, x, 1, select_const(s, 1), select_const(s, length - 1), 1);
     x = plait_build_window(graph, x, 1, side, side, 2 * width + 1, 1);
-    return plait_build_reshape(graph, select_move_dim(s, x, 3, 2), &weight->shape);
+    return plait_build_reshape(graph, plait_build_move(s->graph, x, 3, 2), &weight->shape);
 }
 
 /* Whether neighbouring windows share many inputs, on lines long enough to fill most of a strip.
@@ -270,11 +271,11 @@ plait_value select_conv(const selector *s, const plait_node *node) {
                         .slides = last - 1,
                         .result = node->shape,
                         .group_inputs = weight->shape.at[1]};
-    conv.x = select_move_dim(s, absorb_padding(s, &conv, node->args[0]), 1, last);
+    conv.x = plait_build_move(s->graph, absorb_padding(s, &conv, node->args[0]), 1, last);
     conv.group_outputs =
         plait_size_div(s->graph->sizes, weight->shape.at[0], select_const(s, conv.geometry.groups));
     conv.result.at[last] = node->shape.at[1];
     for (int32_t d = 0; d < conv.slides; d++)
         conv.result.at[1 + d] = node->shape.at[2 + d];
-    return conv.x ? select_move_dim(s, convolve(s, conv), last, 1) : NULL;
+    return conv.x ? plait_build_move(s->graph, convolve(s, conv), last, 1) : NULL;
 }

@@ -15,12 +15,6 @@ static double count(const selector *s, plait_value x, uint32_t dims) {
     return product;
 }
 
-static plait_value make_identity(const selector *s, plait_function function, plait_dtype dtype) {
-    plait_node identity = {
-        .op = PLAIT_OP_CONSTANT, .dtype = dtype, .attrs = plait_fold_identity(function, dtype)};
-    return plait_graph_add(s->graph, &identity);
-}
-
 /* As plait_build_reduce. With a dimension `run` that is not negative, along which x lies in memory,
  * each row is folded into the result in turn, so that x is read in order. */
 static plait_value fold(const selector *s, plait_function function, plait_value x, uint32_t reduced,
@@ -29,7 +23,7 @@ static plait_value fold(const selector *s, plait_function function, plait_value 
     if (!whole || run < 0)
         return whole;
     int32_t last = x->shape.dims - 1, from[PLAIT_MAX_DIMS], count = 0;
-    plait_value zeros[PLAIT_MAX_DIMS], moved = select_move_dim(s, whole, run, last);
+    plait_value zeros[PLAIT_MAX_DIMS], moved = plait_build_move(s->graph, whole, run, last);
     for (int32_t d = 0; d <= last; d++) {
         int32_t own = d == last ? run : d + (d >= run);
         from[d] = reduced >> own & 1 ? -1 : own;
@@ -37,17 +31,18 @@ static plait_value fold(const selector *s, plait_function function, plait_value 
             zeros[count++] = plait_build_broadcast(
                 s->graph, plait_build_integer(s->graph, PLAIT_I64, 0), &x->shape);
     }
-    plait_value start =
-        plait_build_broadcast(s->graph, make_identity(s, function, x->dtype), &moved->shape);
-    return select_move_dim(s, plait_build_scatter(s->graph, function, start, x, from, zeros, count),
-                           last, run);
+    plait_value start = plait_build_broadcast(
+        s->graph, plait_build_identity(s->graph, function, x->dtype), &moved->shape);
+    return plait_build_move(
+        s->graph, plait_build_scatter(s->graph, function, start, x, from, zeros, count), last, run);
 }
 
 /* Folds blocks of `dim`, each with all of the dimensions `inner`, which come after it. The blocks
  * take the place of `dim`. */
 static plait_value fold_blocks(const selector *s, plait_function function, plait_value x,
                                int32_t dim, int64_t block, uint32_t inner, int32_t run) {
-    plait_value blocks = select_blocks(s, x, dim, block, make_identity(s, function, x->dtype));
+    plait_value blocks =
+        select_blocks(s, x, dim, block, plait_build_identity(s->graph, function, x->dtype));
     if (!blocks || dim < 0)
         return NULL;
     plait_shape shape = x->shape;

@@ -1,15 +1,6 @@
 /* Changes of layout, written as primitives. */
 #include "kernels/select/selector.h"
 
-plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to) {
-    int32_t order[PLAIT_MAX_DIMS];
-    for (int32_t d = 0, next = 0; x && d < x->shape.dims; d++) {
-        next += next == from;
-        order[d] = d == to ? from : next++;
-    }
-    return plait_build_permute(s->graph, x, order);
-}
-
 plait_value select_split_dim(const selector *s, plait_value x, int32_t dim, plait_size outer,
                              plait_size inner) {
     if (!x || x->shape.dims == PLAIT_MAX_DIMS)
@@ -45,7 +36,8 @@ plait_value select_along(const selector *s, plait_value x, int32_t run) {
     if (!x)
         return NULL;
     int32_t last = x->shape.dims - 1;
-    return select_move_dim(s, select_in_memory(s, select_move_dim(s, x, run, last)), last, run);
+    return plait_build_move(s->graph, select_in_memory(s, plait_build_move(s->graph, x, run, last)),
+                            last, run);
 }
 
 plait_value select_before_store(const selector *s, plait_value x, int32_t run) {

@@ -8,7 +8,7 @@ plait_value select_pack(const selector *s, plait_value b, int32_t batch_dims) {
         return NULL;
     int32_t last = b->shape.dims - 1;
     b = select_blocks(s, b, last, s->panel, plait_build_real(s->graph, b->dtype, 0));
-    return select_store(s, select_move_dim(s, b, last, batch_dims), false);
+    return select_store(s, plait_build_move(s->graph, b, last, batch_dims), false);
 }
 
 /* a is [batch..., rows, depth] and b [batch..., depth, columns], but b's batch dimensions are 1
@@ -22,7 +22,7 @@ typedef struct matmul {
 } matmul;
 
 static plait_value transposed(const selector *s, plait_value x) {
-    return x ? select_move_dim(s, x, x->shape.dims - 1, x->shape.dims - 2) : NULL;
+    return x ? plait_build_move(s->graph, x, x->shape.dims - 1, x->shape.dims - 2) : NULL;
 }
 
 static plait_value multiply_elements(const selector *s, plait_value a, plait_value b,
@@ -125,7 +125,7 @@ static plait_value pack_pairs(const selector *s, const matmul *m) {
     int32_t dim = m->batch_dims;
     plait_value b =
         select_blocks(s, m->b, dim + 1, s->panel, plait_build_real(s->graph, PLAIT_BF16, 0));
-    b = select_split_dim(s, select_move_dim(s, b, dim + 1, dim), dim + 1,
+    b = select_split_dim(s, plait_build_move(s->graph, b, dim + 1, dim), dim + 1,
                          plait_size_ceil_div(s->graph->sizes, m->depth, 2), select_const(s, 2));
     return plait_build_store(s->graph, transposed(s, b), false);
 }
@@ -188,7 +188,7 @@ static plait_value cut(const selector *s, plait_value x, int32_t dim, plait_size
     int32_t batch_dims = x->shape.dims - 2;
     x = plait_build_slice(s->graph, x, dim, start, plait_size_mul(s->graph->sizes, count, length),
                           1);
-    return select_move_dim(s, select_split_dim(s, x, dim, count, length), dim, batch_dims);
+    return plait_build_move(s->graph, select_split_dim(s, x, dim, count, length), dim, batch_dims);
 }
 
 static plait_value sum_pieces(const selector *s, const matmul *m, plait_size start,

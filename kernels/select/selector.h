@@ -37,7 +37,6 @@ select_traits select_traits_of(const selector *s, plait_value x);
 int32_t select_port_run(const plait_port *port);
 
 /* layout.c */
-plait_value select_move_dim(const selector *s, plait_value x, int32_t from, int32_t to);
 /* Splits dimension `dim` into `outer` by `inner`. */
 plait_value select_split_dim(const selector *s, plait_value x, int32_t dim, plait_size outer,
                              plait_size inner);

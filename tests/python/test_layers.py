@@ -140,11 +140,15 @@ def test_bags():
         )
 
     given = torch.randn(6, 19), torch.randint(6, (12,)), torch.tensor([0, 0, 5, 6, 12])
+    equal = given[0], given[1].view(4, 3)
     check_layers(
         [
             (partial(bags, "sum", padding_idx=2), *given, torch.randn(12)),
             (partial(bags, "mean", padding_idx=1, include_last_offset=True), *given),
             (partial(bags, "max", padding_idx=3), *given),
+            *((partial(bags, mode, offsets=None), *equal) for mode in ("sum", "mean", "max")),
+            (partial(bags, "mean", offsets=None, padding_idx=2), *equal),
+            (lambda table, i, w: bags("sum", table, i, None, w), *equal, torch.randn(4, 3)),
         ]
     )
 

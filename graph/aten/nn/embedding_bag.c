@@ -8,6 +8,7 @@ enum { SUM, MEAN, MAX };
 /* The vectors have an element for each index. */
 typedef struct bags {
     plait_size count;
+    plait_size members; /* of each, if they are known to be equal and without padding; or NULL */
     plait_value indices;
     plait_value owners;  /* the bag that each index is in */
     plait_value counted; /* the same, but -1 for padding */
@@ -24,25 +25,59 @@ static plait_value fold_rows(aten_lowering *l, plait_function function, plait_si
     return aten_places_write(l, &places, function, start, updates);
 }
 
-static plait_value tally(aten_lowering *l, plait_size count, plait_value index) {
-    plait_value zero = aten_number(l, index, 0);
-    return fold_rows(l, PLAIT_FN_ADD, count, zero, index, aten_number(l, index, 1));
+/* The rows of a matrix of indices come as a vector, with offsets that are multiples of a size. */
+static plait_size find_members(aten_lowering *l, const bags *b, plait_value offsets) {
+    if (!offsets || offsets->op != PLAIT_OP_MAP || offsets->attrs.function != PLAIT_FN_MUL ||
+        offsets->args[0]->op != PLAIT_OP_IOTA || offsets->args[1]->op != PLAIT_OP_BROADCAST ||
+        !aten_is_number(l, "padding_idx", -1))
+        return NULL;
+    plait_value step = offsets->args[1]->args[0];
+    while (step->op == PLAIT_OP_RESHAPE)
+        step = step->args[0];
+    plait_size members = step->op == PLAIT_OP_CONSTANT ? aten_const(l, step->attrs.integer)
+                         : step->op == PLAIT_OP_SIZE   ? step->attrs.start
+                                                       : NULL;
+    return members && members->low > 0 &&
+                   plait_size_mul(l->sizes, members, b->count) == nn_extent(l, b->indices, 0)
+               ? members
+               : NULL;
 }
 
 static bags read_bags(aten_lowering *l, plait_size count) {
     bags b = {.count = count, .indices = nn_integers(l, "indices")};
     plait_value offsets = nn_integers(l, "offsets");
     plait_size length = nn_extent(l, b.indices, 0);
+    b.members = find_members(l, &b, offsets);
+    if (b.members) {
+        plait_value numbers = aten_positions(l, b.indices, 0);
+        b.owners = b.counted =
+            aten_binary(l, PLAIT_FN_DIV, numbers, aten_size(l, numbers, b.members));
+        return b;
+    }
     plait_value previous = nn_frame(l, offsets, 0, aten_const(l, -1), nn_extent(l, offsets, 0), 0);
     plait_value most = nn_masked(l, aten_cast(l, aten_positions(l, offsets, 0), PLAIT_BOOL),
                                  aten_size(l, offsets, length), 0);
     plait_build_check(l->graph, nn_between(l, previous, offsets, most), offsets,
                       "offsets must start at 0 and rise to at most the number of indices");
-    b.owners = plait_build_scan(l->graph, PLAIT_FN_ADD, tally(l, length, offsets), 0);
+    b.owners = plait_build_scan(l->graph, PLAIT_FN_ADD, aten_count_each(l, offsets, length), 0);
     b.owners = aten_with_number(l, PLAIT_FN_SUB, b.owners, 1);
     plait_value padding = aten_operand(l, "padding_idx", PLAIT_I64);
     b.counted = nn_masked(l, aten_binary(l, PLAIT_FN_NE, b.indices, padding), b.owners, -1);
     return b;
+}
+
+static plait_value count_members(aten_lowering *l, const bags *b) {
+    return b->members ? plait_build_broadcast(l->graph, plait_build_size(l->graph, b->members),
+                                              &(plait_shape){1, {b->count}})
+                      : aten_count_each(l, b->counted, b->count);
+}
+
+/* `rows` has one for each index. */
+static plait_value sum_members(aten_lowering *l, const bags *b, plait_value rows) {
+    if (!b->members)
+        return fold_rows(l, PLAIT_FN_ADD, b->count, aten_number(l, rows, 0), b->counted, rows);
+    rows = nn_split(l, rows, 0, (plait_size[]){b->count, b->members}, 2);
+    return nn_merge(l, aten_reduce(l, PLAIT_FN_ADD, rows, 1U << 1), 0, 2);
 }
 
 static plait_value as_column(aten_lowering *l, plait_value vector) {
@@ -51,12 +86,12 @@ static plait_value as_column(aten_lowering *l, plait_value vector) {
 
 /* Divides a row for each bag by its size. */
 static plait_value per_member(aten_lowering *l, const bags *b, plait_value x) {
-    plait_value sizes = aten_with_number(l, PLAIT_FN_MAX, tally(l, b->count, b->counted), 1);
+    plait_value sizes = aten_with_number(l, PLAIT_FN_MAX, count_members(l, b), 1);
     return aten_div(l, x, as_column(l, aten_cast(l, sizes, aten_dtype(x))));
 }
 
 static plait_value has_members(aten_lowering *l, const bags *b) {
-    return as_column(l, aten_cast(l, tally(l, b->count, b->counted), PLAIT_BOOL));
+    return as_column(l, aten_cast(l, count_members(l, b), PLAIT_BOOL));
 }
 
 static plait_value weigh(aten_lowering *l, plait_value rows) {
@@ -104,11 +139,11 @@ static plait_value embedding_bag(aten_lowering *l) {
     aten_places places = aten_places_of_slices(l, table, 0, b.indices, ATEN_INDEX_CHECKED);
     plait_value rows = weigh(l, aten_widen(l, aten_places_read(l, &places, table)));
     l->results[1] = b.owners;
-    l->results[2] = l->results[3] = tally(l, b.count, b.counted);
+    l->results[2] = l->results[3] = count_members(l, &b);
     if (aten_is_number(l, "mode", MAX))
         result = maxima(l, &b, rows);
     else
-        result = fold_rows(l, PLAIT_FN_ADD, b.count, aten_number(l, rows, 0), b.counted, rows);
+        result = sum_members(l, &b, rows);
     for (int32_t i = 1; i <= 3; i++)
         fit_result(l, i);
     return aten_is_number(l, "mode", MEAN) ? per_member(l, &b, result) : result;
@@ -128,7 +163,8 @@ static plait_value table_gradient(aten_lowering *l) {
         gradient = per_member(l, &b, gradient);
     plait_value rows = weigh(l, aten_pick(l, gradient, 0, b.counted));
     if (aten_flag(l, "scale_grad_by_freq")) {
-        plait_value uses = aten_pick(l, tally(l, l->shape.at[0], b.indices), 0, b.indices);
+        plait_value uses =
+            aten_pick(l, aten_count_each(l, b.indices, l->shape.at[0]), 0, b.indices);
         rows = aten_div(l, rows, as_column(l, aten_cast(l, uses, aten_dtype(rows))));
     }
     return fold_rows(l, PLAIT_FN_ADD, l->shape.at[0], aten_number(l, rows, 0), b.indices, rows);

@@ -30,10 +30,7 @@ plait_value nn_zeros(aten_lowering *l, plait_value like, const plait_shape *shap
 }
 
 plait_value nn_lowest(aten_lowering *l, plait_value x) {
-    plait_dtype dtype = aten_dtype(x);
-    if (plait_dtype_is_float(dtype))
-        return aten_number(l, x, -INFINITY);
-    return plait_build_integer(l->graph, dtype, plait_fold_identity(PLAIT_FN_MAX, dtype).integer);
+    return plait_build_identity(l->graph, PLAIT_FN_MAX, aten_dtype(x));
 }
 
 plait_value nn_masked(aten_lowering *l, plait_value keep, plait_value x, double number) {

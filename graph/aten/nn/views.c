@@ -13,12 +13,8 @@ plait_size nn_extent(aten_lowering *l, plait_value x, int32_t dim) {
 }
 
 plait_value nn_move_dim(aten_lowering *l, plait_value x, int32_t from, int32_t to) {
-    if (!has_dim(l, x, from) || !has_dim(l, x, to))
-        return NULL;
-    int32_t order[PLAIT_MAX_DIMS];
-    for (int32_t d = 0; d < x->shape.dims; d++)
-        order[d] = d == to ? from : d + (d >= from && d < to) - (d > to && d <= from);
-    return plait_build_permute(l->graph, x, order);
+    return has_dim(l, x, from) && has_dim(l, x, to) ? plait_build_move(l->graph, x, from, to)
+                                                    : NULL;
 }
 
 plait_value nn_transpose(aten_lowering *l, plait_value x) {
