@@ -5,6 +5,7 @@ option(PLAIT_TESTS "Build the C tests" ON)
 option(PLAIT_PYTHON "Build the Python extension, for the interpreter in Python_EXECUTABLE" OFF)
 option(PLAIT_KERNELS_ONLY "Build only what turns graphs into kernels, which needs no MPI" OFF)
 option(PLAIT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PLAIT_FUZZ "Build the libFuzzer targets; needs clang and PLAIT_SANITIZE" OFF)
 option(PLAIT_WERROR "Treat compiler warnings as errors" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +25,9 @@ if(PLAIT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -UNDEBUG)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(PLAIT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 include(cmake/Dependencies.cmake)

@@ -187,7 +187,7 @@ static void reverse_each(char *data, int64_t bytes, int32_t item_bytes) {
         }
 }
 
-static plait_status read_contents(plait_span file, plait_tensor *tensor, plait_error *error) {
+plait_status plait_npy_decode(plait_span file, plait_tensor *tensor, plait_error *error) {
     parser text;
     header head = {0};
     PLAIT_TRY(find_header(file, &text, error));
@@ -217,7 +217,7 @@ static plait_status read_contents(plait_span file, plait_tensor *tensor, plait_e
 plait_status plait_npy_read(const char *path, plait_tensor *tensor, plait_error *error) {
     plait_span file;
     PLAIT_TRY(plait_file_map(path, &file, error));
-    plait_status status = read_contents(file, tensor, error);
+    plait_status status = plait_npy_decode(file, tensor, error);
     plait_file_unmap(file);
     return status == PLAIT_OK ? PLAIT_OK : plait_error_wrap(error, "cannot read %s", path);
 }

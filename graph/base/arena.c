@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* clang 14 has only its own way to say so. */
+#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
+#if __has_feature(address_sanitizer)
+#define __SANITIZE_ADDRESS__ 1 /* NOLINT */
+#endif
+#endif
+
 enum { BLOCK_BYTES = 64 * 1024, FIRST_CAPACITY = 4 };
 
 typedef struct block {

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum { MAX_DEPTH = 16, MAX_VALUES = 50000000 };
+
 static int append(void *target, const char *data, size_t bytes) {
     plait_packer *packer = target;
     if (bytes == 0)
@@ -18,6 +20,10 @@ static int append(void *target, const char *data, size_t bytes) {
 }
 
 #define WRITER(packer) (&(msgpack_packer){packer, append})
+
+void plait_pack_nil(plait_packer *packer) {
+    msgpack_pack_nil(WRITER(packer));
+}
 
 void plait_pack_bool(plait_packer *packer, bool value) {
     (value ? msgpack_pack_true : msgpack_pack_false)(WRITER(packer));
@@ -84,36 +90,68 @@ static layout layout_of(uint8_t tag, uint64_t *length) {
     return (layout){.values_each = tag >= FIXED_STRING ? 0 : tag >= FIXED_ARRAY ? 1 : 2};
 }
 
-/* msgpack-c allocates what an array's header asks for before it has seen the contents. */
-static bool is_one_whole_value(const uint8_t *data, size_t bytes) {
-    uint64_t at = 0;
-    for (uint64_t pending = 1; pending > 0; pending--) {
-        if (at > bytes || pending > bytes - at)
-            return false;
-        uint64_t length;
-        layout next = layout_of(data[at++], &length);
-        if (next.length_bytes > bytes - at)
-            return false;
-        for (int i = 0; i < next.length_bytes; i++)
-            length = length << 8 | data[at++];
-        at += next.fixed_bytes + (next.values_each ? 0 : length);
-        pending += next.values_each * length;
+/* Moves `at` past one value, less its contents, and gives the number of those. */
+static bool skip_head(const uint8_t *data, size_t bytes, uint64_t *at, uint64_t *items,
+                      uint64_t *values) {
+    if (*at >= bytes)
+        return false;
+    uint64_t length;
+    layout next = layout_of(data[(*at)++], &length);
+    if (next.length_bytes > bytes - *at)
+        return false;
+    for (int i = 0; i < next.length_bytes; i++)
+        length = length << 8 | data[(*at)++];
+    *at += next.fixed_bytes + (next.values_each ? 0 : length);
+    *items = next.values_each ? length : 0;
+    *values = next.values_each * length;
+    return true;
+}
+
+/* msgpack-c allocates what an array's header asks for before it has seen the contents, and 24 bytes
+ * for a value of one. */
+static void check_limits(plait_unpacker *unpacker, const uint8_t *data, size_t bytes) {
+    uint64_t at = 0, total = 0, items, values, pending[MAX_DEPTH + 1] = {1};
+    int32_t depth = 0;
+    while (depth >= 0 && plait_unpack_ok(unpacker) &&
+           skip_head(data, bytes, &at, &items, &values) && values <= bytes) {
+        pending[depth]--;
+        total += values;
+        if (items > PLAIT_MAX_ITEMS)
+            plait_unpack_fail(unpacker, "a list has %" PRIu64 " items, and the limit is %d", items,
+                              PLAIT_MAX_ITEMS);
+        else if (total > MAX_VALUES)
+            plait_unpack_fail(unpacker, "the data has more than the limit of %d values",
+                              MAX_VALUES);
+        else if (values && depth == MAX_DEPTH)
+            plait_unpack_fail(unpacker, "the data is nested too deeply: the limit is %d",
+                              MAX_DEPTH);
+        else if (values)
+            pending[++depth] = values;
+        while (depth >= 0 && pending[depth] == 0)
+            depth--;
     }
-    return at == bytes;
+    if (depth >= 0 || at != bytes)
+        plait_unpack_fail(unpacker, "the data is cut short or is not msgpack");
 }
 
 plait_item plait_unpack_start(plait_unpacker *unpacker, plait_arena *arena, const void *data,
                               size_t bytes) {
     *unpacker = (plait_unpacker){.arena = arena};
     msgpack_unpacked_init(&unpacker->tree);
-    size_t offset = 0;
     if (bytes > INT32_MAX)
         plait_unpack_fail(unpacker, "the data has %zu bytes, and the limit is 2 GiB", bytes);
-    else if (!is_one_whole_value(data, bytes))
-        plait_unpack_fail(unpacker, "the data is cut short or is not msgpack");
-    else if (msgpack_unpack_next(&unpacker->tree, data, bytes, &offset) != MSGPACK_UNPACK_SUCCESS)
-        plait_unpack_fail(unpacker, "the data is nested too deeply or is not msgpack");
-    return plait_unpack_ok(unpacker) ? &unpacker->tree.data : NULL;
+    check_limits(unpacker, data, bytes);
+    if (!plait_unpack_ok(unpacker))
+        return NULL;
+    size_t offset = 0;
+    msgpack_unpack_return result = msgpack_unpack_next(&unpacker->tree, data, bytes, &offset);
+    if (result == MSGPACK_UNPACK_SUCCESS)
+        return &unpacker->tree.data;
+    if (result == MSGPACK_UNPACK_NOMEM_ERROR)
+        plait_error_set(&unpacker->error, PLAIT_SYSTEM, "no memory to read %zu bytes of data",
+                        bytes);
+    plait_unpack_fail(unpacker, "the data is not msgpack");
+    return NULL;
 }
 
 plait_status plait_unpack_finish(plait_unpacker *unpacker, plait_error *error) {

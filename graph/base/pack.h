@@ -15,6 +15,7 @@ typedef struct plait_packer {
     size_t capacity;
 } plait_packer;
 
+void plait_pack_nil(plait_packer *packer);
 void plait_pack_bool(plait_packer *packer, bool value);
 void plait_pack_int(plait_packer *packer, int64_t value);
 void plait_pack_uint(plait_packer *packer, uint64_t value);
@@ -25,6 +26,8 @@ void plait_pack_bytes(plait_packer *packer, const void *data, size_t bytes);
 /* The next `count` values, or key and value pairs, are the contents. */
 void plait_pack_array(plait_packer *packer, int32_t count);
 void plait_pack_map(plait_packer *packer, int32_t count);
+
+enum { PLAIT_MAX_ITEMS = 1000000 }; /* in one array or map */
 
 /* Reads one message. The first failure is kept, and every later read gives an empty or lowest
  * value, so a reader checks once, in plait_unpack_finish. An index is then not to be trusted:
@@ -39,7 +42,7 @@ typedef struct plait_unpacker {
 typedef const msgpack_object *plait_item;
 
 /* Parses `data`, which must be exactly one value and outlive the unpacker, and returns its root.
- * Lengths that the data cannot hold are refused before anything is allocated. */
+ * Whatever is too long, too deep or cut short is refused before anything is allocated. */
 plait_item plait_unpack_start(plait_unpacker *unpacker, plait_arena *arena, const void *data,
                               size_t bytes);
 /* Frees the items, and copies out the first failure. Every start needs one finish. */

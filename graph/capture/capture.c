@@ -106,6 +106,9 @@ static plait_tensor_type read_type(reader *r, plait_item item) {
             if (type.shape.at[d]->high < 0)
                 plait_unpack_fail(&r->in, "a tensor has a negative size");
         }
+        if (!plait_shape_is_within_limit(&type.shape, NULL))
+            plait_unpack_fail(&r->in, "a tensor is too large: the limit is 2^%d elements",
+                              PLAIT_MAX_ELEMENTS_LOG2);
     }
     PLAIT_PUSH(r->arena, r->capture->tensors, r->capture->tensor_count, type);
     return type;

@@ -16,7 +16,9 @@ struct plait_guards {
     const plait_graph *graph;
     const plait_port **inputs;
     int32_t input_count;
-    binding *bindings; /* for each symbol */
+    binding *bindings;    /* for each symbol */
+    plait_value *growing; /* a node of each symbolic shape */
+    int32_t growing_count;
 };
 
 static void offer(binding *bindings, plait_size size, binding place) {
@@ -28,6 +30,28 @@ static void offer(binding *bindings, plait_size size, binding place) {
     place.scale = size->terms[0].coefficient;
     place.offset = size->constant;
     bindings[atom->index] = place;
+}
+
+static void find_growing(plait_guards *guards) {
+    plait_arena *scratch = plait_arena_create();
+    plait_table known = {.arena = scratch};
+    for (int32_t id = 0; id < guards->graph->node_count; id++) {
+        plait_value node = guards->graph->nodes[id];
+        plait_size sizes[PLAIT_MAX_DIMS + 1] = {0};
+        size_t count = 0;
+        bool grows = false;
+        for (int32_t d = 0; d < node->shape.dims; d++) {
+            grows |= !plait_size_is_const(node->shape.at[d]);
+            if (!plait_size_is(node->shape.at[d], 1))
+                sizes[count++] = node->shape.at[d];
+        }
+        void **slot = grows ? plait_table_slot(&known, sizes, count * sizeof(plait_size)) : NULL;
+        if (slot && !*slot) {
+            *slot = guards;
+            PLAIT_PUSH(guards->capture->arena, guards->growing, guards->growing_count, node);
+        }
+    }
+    plait_arena_destroy(scratch);
 }
 
 plait_status plait_guards_create(const plait_capture *capture, const plait_graph *graph,
@@ -51,7 +75,18 @@ plait_status plait_guards_create(const plait_capture *capture, const plait_graph
         if (!made->bindings[i].name && capture->symbols[i].low != capture->symbols[i].high)
             return plait_fail(error, PLAIT_INVALID, "no input gives the size %s its value",
                               capture->symbols[i].name);
+    find_growing(made);
     *guards = made;
+    return PLAIT_OK;
+}
+
+plait_status plait_guards_check_limit(const plait_guards *guards, const int64_t *symbols,
+                                      plait_error *error) {
+    for (int32_t i = 0; i < guards->growing_count; i++)
+        if (!plait_shape_is_within_limit(&guards->growing[i]->shape, symbols))
+            return plait_fail(error, PLAIT_INVALID,
+                              "the call is too large: a tensor would have more than 2^%d elements",
+                              PLAIT_MAX_ELEMENTS_LOG2);
     return PLAIT_OK;
 }
 
@@ -174,6 +209,15 @@ static plait_status check_conditions(const plait_guards *guards, const plait_con
     return PLAIT_OK;
 }
 
+static plait_status check_relations(const plait_guards *guards, const int64_t *symbols,
+                                    plait_error *error) {
+    const plait_capture *capture = guards->capture;
+    PLAIT_TRY(
+        check_conditions(guards, capture->conditions, capture->condition_count, symbols, error));
+    return check_conditions(guards, guards->graph->conditions, guards->graph->condition_count,
+                            symbols, error);
+}
+
 static plait_status check_scalar(const plait_scalar *scalar, const int64_t *symbols, int64_t given,
                                  plait_error *error) {
     int64_t value = 0;
@@ -202,8 +246,12 @@ plait_status plait_guards_bind(const plait_guards *guards, const plait_tensor *i
         PLAIT_TRY(plait_port_check(guards->inputs[i], symbols, &inputs[i], error));
     for (int32_t i = 0; i < scalar_count; i++)
         PLAIT_TRY(check_scalar(&capture->scalars[i], symbols, scalars[i], error));
-    PLAIT_TRY(
-        check_conditions(guards, capture->conditions, capture->condition_count, symbols, error));
-    return check_conditions(guards, guards->graph->conditions, guards->graph->condition_count,
-                            symbols, error);
+    return check_relations(guards, symbols, error);
+}
+
+plait_status plait_guards_bind_example(const plait_guards *guards, int64_t *symbols,
+                                       plait_error *error) {
+    for (int32_t i = 0; i < guards->capture->symbol_count; i++)
+        symbols[i] = guards->capture->symbols[i].example;
+    return check_relations(guards, symbols, error);
 }

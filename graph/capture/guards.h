@@ -21,6 +21,13 @@ PLAIT_MUST_CHECK plait_status plait_guards_bind(const plait_guards *guards,
                                                 const plait_tensor *inputs, int32_t input_count,
                                                 const int64_t *scalars, int32_t scalar_count,
                                                 int64_t *symbols, plait_error *error);
+/* The same for the sizes that the graph was captured with, which a damaged file may contradict. */
+PLAIT_MUST_CHECK plait_status plait_guards_bind_example(const plait_guards *guards,
+                                                        int64_t *symbols, plait_error *error);
+
+/* Holds every tensor of the graph to the limit on elements. Needed once for the same symbols. */
+PLAIT_MUST_CHECK plait_status plait_guards_check_limit(const plait_guards *guards,
+                                                       const int64_t *symbols, plait_error *error);
 
 /* Checks the type and shape of any tensor. `symbols` may be NULL for a weight or state. */
 PLAIT_MUST_CHECK plait_status plait_port_check(const plait_port *port, const int64_t *symbols,

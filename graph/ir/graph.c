@@ -172,6 +172,9 @@ plait_value plait_graph_add(plait_graph *graph, const plait_node *prototype) {
     plait_size zero = plait_size_const(graph->sizes, 0);
     for (int32_t d = 0; d < node.shape.dims; d++)
         plait_graph_require_at_most(graph, zero, node.shape.at[d], "a tensor's size");
+    if (!plait_shape_is_within_limit(&node.shape, NULL))
+        return plait_graph_fail(graph, PLAIT_INVALID, "a tensor has more than 2^%d elements",
+                                PLAIT_MAX_ELEMENTS_LOG2);
     plait_shape_count(graph->sizes, &node.shape);
     plait_value folded = is_sound(graph) && primitive->fold ? primitive->fold(graph, &node) : NULL;
     if (folded || !is_sound(graph))

@@ -193,6 +193,12 @@ void plait_graph_print(plait_text *text, const plait_graph *graph);
 /* For each node, whether an output or an effect depends on it. */
 bool *plait_graph_find_live(const plait_graph *graph, plait_arena *arena);
 
+/* With this limit, no count of a tensor's bytes, padded or packed, can overflow. */
+enum { PLAIT_MAX_ELEMENTS_LOG2 = 48 };
+
+/* Whether its sizes, other than 0, multiply to no more than the limit. With NULL `symbols`, each
+ * is taken at its lowest. */
+bool plait_shape_is_within_limit(const plait_shape *shape, const int64_t *symbols);
 bool plait_shape_equal(const plait_shape *a, const plait_shape *b);
 plait_size plait_shape_count(plait_sizes *sizes, const plait_shape *shape);
 /* That count as a guide to tuning, at the given values of the symbols. */

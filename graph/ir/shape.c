@@ -1,5 +1,16 @@
 #include "graph/ir/graph.h"
 
+bool plait_shape_is_within_limit(const plait_shape *shape, const int64_t *symbols) {
+    int64_t count = 1;
+    for (int32_t d = 0; d < shape->dims; d++) {
+        int64_t size = shape->at[d]->low;
+        if ((symbols && !plait_size_evaluate(shape->at[d], symbols, &size)) ||
+            (size > 0 && __builtin_mul_overflow(count, size, &count)))
+            return false;
+    }
+    return count <= INT64_C(1) << PLAIT_MAX_ELEMENTS_LOG2;
+}
+
 bool plait_shape_equal(const plait_shape *a, const plait_shape *b) {
     bool equal = a->dims == b->dims;
     for (int32_t d = 0; equal && d < a->dims; d++)

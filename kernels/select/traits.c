@@ -21,7 +21,7 @@ static select_traits after_reshape(plait_sizes *sizes, plait_value node, select_
     plait_value x = node->args[0];
     const plait_shape *from = &x->shape, *to = &node->shape;
     int32_t run = before.run, d = run < 0 ? -1 : to->dims - 1;
-    plait_size inner = plait_size_product(sizes, from->at + run + 1, from->dims - run - 1);
+    plait_size inner = plait_size_product(sizes, from->at + (run + 1), from->dims - run - 1);
     while (d >= 0 && (plait_size_is(to->at[d], 1) ||
                       plait_size_product(sizes, to->at + d + 1, to->dims - d - 1) != inner))
         d--;

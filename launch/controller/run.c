@@ -11,9 +11,7 @@ static plait_status find_symbols(plait_model *model, const plait_arguments *argu
         return plait_guards_bind(model->guards, arguments->inputs, arguments->input_count,
                                  arguments->scalars, arguments->scalar_count, model->found_symbols,
                                  error);
-    for (int32_t i = 0; i < model->binding.graph->symbol_count; i++)
-        model->found_symbols[i] = model->file.capture->symbols[i].example;
-    return PLAIT_OK;
+    return plait_guards_bind_example(model->guards, model->found_symbols, error);
 }
 
 static plait_status bind(plait_model *model, const plait_arguments *arguments, plait_error *error) {
@@ -25,6 +23,7 @@ static plait_status bind(plait_model *model, const plait_arguments *arguments, p
     size_t symbol_bytes = (size_t)graph->symbol_count * sizeof *symbols;
     if (model->is_bound && memcmp(symbols, model->found_symbols, symbol_bytes) == 0)
         return PLAIT_OK;
+    PLAIT_TRY(plait_guards_check_limit(model->guards, model->found_symbols, error));
     model->is_bound = model->is_planned = false;
     memcpy(symbols, model->found_symbols, symbol_bytes);
     for (int32_t i = 0; i < graph->output_count; i++)

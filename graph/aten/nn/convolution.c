@@ -138,6 +138,8 @@ static plait_value weight_gradient(aten_lowering *l, const nn_sliding *s, int64_
 static plait_value convolution_backward(aten_lowering *l) {
     plait_value x = nn_widened(l, "input"), weight = nn_factor(l, "weight", "input");
     plait_value gradient = nn_factor(l, "grad_output", "input");
+    if (!plait_dtype_is_float(aten_dtype(x)) || !plait_dtype_is_float(aten_dtype(gradient)))
+        return aten_refuse(l, "only floats have gradients");
     int64_t groups = aten_integer(l, "groups");
     bool transposed = aten_flag(l, "transposed");
     plait_value wide = transposed ? gradient : x, narrow = transposed ? x : gradient;

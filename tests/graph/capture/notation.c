@@ -31,6 +31,8 @@ static const char *pack_value(plait_packer *packer, const char *at) {
     assert_true(length > 0);
     if (*at == '<')
         plait_pack_bytes(packer, "", 0);
+    else if (*at == 'n')
+        plait_pack_nil(packer);
     else if (*at == 't' || *at == 'f')
         plait_pack_bool(packer, *at == 't');
     else if (memchr(at, '.', length))

@@ -34,6 +34,8 @@ static void what_makes_no_sense_is_named(void **state) {
          "13 dimensions, and the limit is 12"},
         {{.sources = SOURCE("x", "input", "bool", "2,4294967296,4294967296", "0,1,2")},
          "too large"},
+        {{.sources = SOURCE("x", "input", "bool", "0,16777216,16777217", "0,1,2")},
+         "the limit is 2^48 elements"},
         {{.symbols = N, .sources = SOURCE("w", "weight", "bool", "{'size':0}", "0")},
          "weight 'w' has a symbolic size"},
         {{.symbols = "{'name':'n','low':3,'high':2,'example':2}"}, "high is 2"},

@@ -1,0 +1,20 @@
+add_library(plait_test_mutants STATIC mutants.c ../graph/capture/notation.c)
+target_link_libraries(plait_test_mutants PUBLIC plait_test_support plait_launch)
+target_compile_definitions(plait_test_mutants PUBLIC FUZZ_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+
+# Each target_<name>.c gives the test fuzz_replay_<name> and, with PLAIT_FUZZ, the fuzzer fuzz_<name>.
+file(GLOB targets CONFIGURE_DEPENDS target_*.c)
+foreach(source ${targets})
+  string(REGEX REPLACE ".*/target_(.*)\\.c" "\\1" name ${source})
+  add_library(fuzz_target_${name} OBJECT ${source})
+  target_link_libraries(fuzz_target_${name} PUBLIC plait_test_mutants)
+  add_executable(fuzz_replay_${name} replay.c)
+  target_link_libraries(fuzz_replay_${name} PRIVATE fuzz_target_${name})
+  plait_add_test(fuzz_replay_${name} fuzz_replay_${name})
+  if(PLAIT_FUZZ)
+    add_executable(fuzz_${name} $<TARGET_OBJECTS:fuzz_target_${name}>)
+    target_link_libraries(fuzz_${name} PRIVATE plait_test_mutants -fsanitize=fuzzer)
+  endif()
+endforeach()
+
+plait_add_tests(LIBRARIES plait_test_mutants plait_test_harness)
