@@ -61,7 +61,9 @@ def tune_inductor() -> None:
     torch._inductor.config.cpp_wrapper = True
 
 
-def inductor(module: torch.nn.Module, inputs: Inputs, folder: Path, mode: str | None = None) -> Call:
+def inductor(
+    module: torch.nn.Module, inputs: Inputs, folder: Path, mode: str | None = None
+) -> Call:
     tune_inductor()
     prepare = partial(torch.compile, fullgraph=True, dynamic=False, mode=mode)
     return in_best_layout(lambda module, _: prepare(module), module, inputs)

@@ -61,6 +61,12 @@ PLAIT_API void plait_runtime_destroy(plait_runtime *runtime);
  * which is between two kernels. The model stays usable. A signal handler may call this. */
 PLAIT_API void plait_runtime_interrupt(plait_runtime *runtime);
 
+/* For a program that forks while another thread may be in a call, whose half-done work the child
+ * would inherit. The first waits for that call and holds back all others. The thread that paused
+ * then forks, and resumes in the parent only. */
+PLAIT_API void plait_runtime_pause(plait_runtime *runtime);
+PLAIT_API void plait_runtime_resume(plait_runtime *runtime);
+
 /* For a process that also uses OpenMP, whose threads would fight Plait's own for the cores: has
  * models in this process run on the calling thread's OpenMP team, whenever that has as many threads
  * as the model does. `path` is a loaded library that links OpenMP, or NULL for the program. Returns

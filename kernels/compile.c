@@ -1,20 +1,18 @@
 /* Running the compiler, and the cache of what it made.
  *
- * An object is named by a hash of all that went into it, and is never changed. It ends with a hash
- * of its own bytes, which the loader ignores, so that a damaged one is rebuilt and not run. */
+ * An object is named by a hash of all that went into it, and is never changed. The loader ignores
+ * the checksum at its end. */
 #include "kernels/compile.h"
-#include "graph/base/file.h"
+#include "graph/base/cache.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -99,41 +97,6 @@ static plait_hash hash_unit(const build *b, const plait_unit *unit, uint64_t see
     return (plait_hash){hash.low64, hash.high64};
 }
 
-static bool is_intact(const char *path) {
-    plait_span file;
-    plait_error ignored;
-    if (plait_file_map(path, &file, &ignored) != PLAIT_OK)
-        return false;
-    uint64_t stored;
-    bool intact = file.bytes > sizeof stored;
-    if (intact) {
-        size_t bytes = file.bytes - sizeof stored;
-        memcpy(&stored, (const char *)file.data + bytes, sizeof stored);
-        intact = stored == XXH3_64bits(file.data, bytes);
-    }
-    plait_file_unmap(file);
-    return intact;
-}
-
-/* Whoever can write to the folder can have code run by its user. */
-static plait_status open_folder(build *b, const char *path, plait_error *error) {
-    if (plait_folder_make(path, 0700, error) != PLAIT_OK)
-        return plait_fail(error, PLAIT_SYSTEM, "%s: set cache_dir to a folder that you can write",
-                          error->message);
-    /* A plan outlives a change of the working directory. */
-    char absolute[PATH_MAX];
-    if (!realpath(path, absolute))
-        return plait_fail(error, PLAIT_SYSTEM, "cannot open %s: %s", path, strerror(errno));
-    b->folder = plait_arena_printf(b->arena, "%s", absolute);
-    struct stat about;
-    if (stat(b->folder, &about) != 0 || about.st_uid != geteuid() || (about.st_mode & 022))
-        return plait_fail(
-            error, PLAIT_SYSTEM,
-            "the kernel cache %s can be written by another user: remove it, or set cache_dir",
-            b->folder);
-    return PLAIT_OK;
-}
-
 static plait_status write_runtime(const build *b, plait_error *error) {
     for (const plait_runtime_file *file = plait_runtime_files; file->name; file++) {
         const char *path = plait_arena_printf(b->arena, "%s/%s", b->folder, file->name);
@@ -183,6 +146,10 @@ static plait_status report_failure(const build *b, const job *work, int status,
     const char *cause = pread(work->log, text, sizeof text - 1, 0) > 0 ? text : "it gave no reason";
     if (WIFSIGNALED(status))
         cause = strsignal(WTERMSIG(status));
+    else if (strstr(text, strerror(ENOSPC)))
+        cause = "No space left on device, in the cache or in TMPDIR";
+    else if (strstr(text, strerror(EDQUOT)))
+        cause = strerror(EDQUOT);
     else if (strstr(text, "error"))
         cause = strstr(text, "error");
     return plait_fail(error, PLAIT_SYSTEM, "the C compiler '%s' failed on %s.c: %.*s",
@@ -207,17 +174,12 @@ static int await_any(job *running, int32_t count) {
 }
 
 static plait_status finish_job(const build *b, const job *work, int status, plait_error *error) {
-    plait_span parts[2] = {0};
-    plait_status result;
-    if (status == 0 && plait_file_map(work->output, &parts[0], error) == PLAIT_OK) {
-        uint64_t hash = XXH3_64bits(parts[0].data, parts[0].bytes);
-        parts[1] = (plait_span){&hash, sizeof hash};
-        result =
-            plait_file_write(plait_arena_printf(b->arena, "%s.so", work->stem), parts, 2, error);
-    } else {
-        result = report_failure(b, work, status, error);
-    }
-    plait_file_unmap(parts[0]);
+    plait_span object = {0};
+    plait_status result =
+        status == 0 && plait_file_map(work->output, &object, error) == PLAIT_OK
+            ? plait_cache_write(plait_arena_printf(b->arena, "%s.so", work->stem), object, error)
+            : report_failure(b, work, status, error);
+    plait_file_unmap(object);
     unlink(work->output);
     close(work->log);
     return result;
@@ -247,9 +209,8 @@ plait_status plait_library_build(plait_library *library, const plait_toolchain *
     plait_arena *arena = library->arena;
     uint64_t runtime = hash_runtime();
     build b = {.arena = arena, .library = library, .toolchain = toolchain};
-    PLAIT_TRY(open_folder(
-        &b, plait_arena_printf(arena, "%s/kernels-%016" PRIx64, toolchain->cache_dir, runtime),
-        error));
+    const char *name = plait_arena_printf(arena, "kernels-%016" PRIx64, runtime);
+    PLAIT_TRY(plait_cache_open(arena, toolchain->cache_dir, name, &b.folder, error));
     plait_library_write_units(library);
     library->objects = PLAIT_NEW(arena, plait_object, library->unit_count);
     job *jobs = PLAIT_NEW(arena, job, library->unit_count);
@@ -259,7 +220,7 @@ plait_status plait_library_build(plait_library *library, const plait_toolchain *
         const char *stem =
             plait_arena_printf(arena, "%s/%016" PRIx64 "%016" PRIx64, b.folder, key.high, key.low);
         library->objects[i] = (plait_object){key, plait_arena_printf(arena, "%s.so", stem)};
-        if (!is_intact(library->objects[i].path))
+        if (!plait_cache_is_intact(library->objects[i].path))
             jobs[count++] = (job){.unit = &library->units[i], .stem = stem};
     }
     *compiled |= count > 0;

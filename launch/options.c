@@ -10,7 +10,7 @@
 
 #include "kernels/isa.h"
 
-enum { MOST_THREADS = 1 << 12 };
+enum { MOST_THREADS = 1 << 12, USUAL_MAX_PLANS = 1024 };
 enum { USUAL_TIMEOUT_MS = 30000, LONGEST_TIMEOUT_S = 86400 };
 
 static const char *const strategy_names[] = {
@@ -132,11 +132,31 @@ static const char *show_timeout(const plait_options *options) {
                               options->timeout_ms % 1000);
 }
 
-static bool parse_strict(plait_options *options, const char *text) {
+static bool parse_switch(const char *text, bool *is_on) {
     static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes"};
     int32_t found = find_word(text, words, PLAIT_COUNT_OF(words));
-    options->strict = found % 2 == 1;
+    *is_on = found % 2 == 1;
     return found >= 0;
+}
+
+static bool parse_log(plait_options *options, const char *text) {
+    return parse_switch(text, &options->log);
+}
+
+static const char *show_log(const plait_options *options) {
+    return options->log ? "1" : "0";
+}
+
+static bool parse_max_plans(plait_options *options, const char *text) {
+    return parse_count(text, INT32_MAX, USUAL_MAX_PLANS, &options->max_plans);
+}
+
+static const char *show_max_plans(const plait_options *options) {
+    return show_number(options, options->max_plans);
+}
+
+static bool parse_strict(plait_options *options, const char *text) {
+    return parse_switch(text, &options->strict);
 }
 
 static const char *show_strict(const plait_options *options) {
@@ -245,6 +265,10 @@ static const option table[] = {
      "a size such as 500000, 512M or 1.5G", "bytes that a plan may use on each rank, such as 4G"},
     {"strict", NULL, parse_strict, show_strict, "true or false",
      "fail on an op that Plait lacks, and do not hand it to PyTorch"},
+    {"log", NULL, parse_log, show_log, "true or false",
+     "say on standard error which guard failed, and which plan is evicted"},
+    {"max_plans", "N", parse_max_plans, show_max_plans, "a number from 1 up",
+     "how many plans this process keeps, of all its models (default: 1024)"},
     {"cache_dir", "DIR", parse_cache_dir, show_cache_dir, "the path of a folder",
      "where compiled kernels are kept (default: ~/.cache/plait)"},
     {"compiler", "PROGRAM", parse_compiler, show_compiler, "a program's name or path",
@@ -324,6 +348,7 @@ plait_status plait_options_init(plait_options *options, plait_arena *arena, plai
                                .cache_dir = default_cache_dir(arena),
                                .compiler = "cc",
                                .mpirun = mpirun,
+                               .max_plans = USUAL_MAX_PLANS,
                                .timeout_ms = USUAL_TIMEOUT_MS};
     for (char **entry = environ; entry && *entry; entry++) {
         if (!starts_with(*entry, "PLAIT_") || starts_with(*entry, "PLAIT_INTERNAL_"))

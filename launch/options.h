@@ -19,6 +19,8 @@ typedef struct plait_options {
     int64_t memory_limit_bytes; /* 0 for what the rank has */
     int32_t timeout_ms;         /* for a rank's silence */
     bool strict;
+    bool log;
+    int32_t max_plans;     /* of all the models of a runtime */
     const char *cache_dir; /* absolute */
     const char *compiler;
     int32_t isa;               /* the best row of the table in kernels/isa.h that kernels may use */

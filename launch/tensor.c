@@ -116,6 +116,38 @@ void plait_tensor_copy(const plait_tensor *to, const plait_tensor *from) {
     }
 }
 
+/* Sets every byte of the tensor's elements, in a copy of the memory that starts at `origin`. */
+static void paint(char *copy, const char *origin, plait_tensor tensor, int64_t colour) {
+    plait_tensor brush = tensor;
+    brush.data = &colour;
+    memset(brush.strides, 0, sizeof brush.strides);
+    tensor.data = copy + ((const char *)tensor.data - origin);
+    plait_tensor_copy(&tensor, &brush);
+}
+
+static size_t count_painted(const char *copy, size_t bytes) {
+    size_t count = 0;
+    for (size_t i = 0; i < bytes; i++)
+        count += copy[i] != 0;
+    return count;
+}
+
+plait_status plait_tensor_overlaps(const plait_tensor *a, const plait_tensor *b, bool *overlaps,
+                                   plait_error *error) {
+    plait_span first = plait_tensor_span(a), second = plait_tensor_span(b);
+    const char *origin = first.data < second.data ? first.data : second.data;
+    size_t bytes = first.bytes + second.bytes;
+    char *copy = calloc(bytes, 1);
+    if (!copy)
+        return plait_fail(error, PLAIT_SYSTEM, "no memory to tell whether two tensors overlap");
+    paint(copy, origin, *a, -1);
+    size_t painted = count_painted(copy, bytes);
+    paint(copy, origin, *b, 0);
+    *overlaps = count_painted(copy, bytes) < painted;
+    free(copy);
+    return PLAIT_OK;
+}
+
 plait_status plait_store_reserve(plait_store *store, int64_t bytes, plait_error *error) {
     if (store->data && bytes <= store->bytes)
         return PLAIT_OK;

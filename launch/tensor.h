@@ -14,6 +14,16 @@ PLAIT_MUST_CHECK plait_status plait_tensor_check_data(const plait_tensor *tensor
 /* The memory from the lowest element to the end of the highest. */
 plait_span plait_tensor_span(const plait_tensor *tensor);
 
+static inline bool plait_spans_meet(plait_span a, plait_span b) {
+    uintptr_t first = (uintptr_t)a.data, second = (uintptr_t)b.data;
+    return a.bytes && b.bytes && first < second + b.bytes && second < first + a.bytes;
+}
+
+/* For tensors whose spans meet: whether any byte belongs to an element of each. Takes time and
+ * memory in proportion to the spans. */
+PLAIT_MUST_CHECK plait_status plait_tensor_overlaps(const plait_tensor *a, const plait_tensor *b,
+                                                    bool *overlaps, plait_error *error);
+
 /* Whether code that expects the strides of `layout`, which has the same shape, can use `tensor`. */
 bool plait_tensor_has_layout(const plait_tensor *tensor, const plait_tensor *layout);
 

@@ -37,6 +37,7 @@ typedef struct caller {
 
     /* Instances of one module class share a model, so a call with weights holds this lock. */
     PyThread_type_lock lock;
+    uint32_t forks; /* as counted when the lock was made */
     uint32_t calls;
     bool is_current; /* the model has the weights that `seen` describes */
     bool has_unwatched;
@@ -275,6 +276,19 @@ static PyObject *run(caller *self, PyObject *const *args) {
     return results;
 }
 
+/* Also for a forked child, which lacks the thread that may have held the old one. */
+static bool make_lock(caller *self) {
+    PyThread_type_lock lock = PyThread_allocate_lock();
+    if (!lock)
+        return PyErr_NoMemory() != NULL;
+    if (self->lock)
+        PyThread_free_lock(self->lock);
+    self->lock = lock;
+    self->forks = count_forks(self->objects[MODULE]);
+    self->is_current = false;
+    return true;
+}
+
 static PyObject *call_model(PyObject *capsule, PyObject *const *args, Py_ssize_t count) {
     caller *self = PyCapsule_GetPointer(capsule, NULL);
     int32_t first_weight = self->input_count + self->scalar_count;
@@ -284,6 +298,8 @@ static PyObject *call_model(PyObject *capsule, PyObject *const *args, Py_ssize_t
     }
     if (!self->lock)
         return run(self, args);
+    if (self->forks != count_forks(self->objects[MODULE]) && !make_lock(self))
+        return NULL;
     if (!PyThread_acquire_lock(self->lock, NOWAIT_LOCK))
         WITHOUT_GIL(PyThread_acquire_lock(self->lock, WAIT_LOCK));
     /* Weights come first: one that is also an input may be moved. */
@@ -313,9 +329,8 @@ static bool find_objects(caller *self) {
     }
     if (objects[WEIGHTS] == Py_None)
         return true;
-    self->lock = PyThread_allocate_lock();
-    if (!self->lock)
-        return PyErr_NoMemory() != NULL;
+    if (!make_lock(self))
+        return false;
     objects[IS_MARKED] = PyObject_GetAttrString(objects[WEIGHTS], "is_marked");
     if (objects[IS_MARKED])
         objects[REGISTRY] = PyObject_GetAttrString(objects[WEIGHTS], "registry");

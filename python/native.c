@@ -8,7 +8,8 @@
 
 typedef struct module_state {
     plait_runtime *runtime; /* lasts as long as the process */
-    PyObject *error, *rank_error;
+    PyObject *error, *rank_error, *unsplittable_error;
+    uint32_t forks; /* between the process that made the module and this one */
 } module_state;
 
 static const char model_capsule[] = "plait.model";
@@ -22,9 +23,14 @@ PyObject *raise_error(PyObject *module, const plait_error *error) {
     if (PyErr_CheckSignals() != 0)
         return NULL;
     const module_state *state = state_of(module);
-    PyErr_Format(error->status == PLAIT_RANK ? state->rank_error : state->error, "%s",
-                 error->message);
-    return NULL;
+    PyObject *type = error->status == PLAIT_RANK           ? state->rank_error
+                     : error->status == PLAIT_UNSPLITTABLE ? state->unsplittable_error
+                                                           : state->error;
+    return PyErr_Format(type, "%s", error->message);
+}
+
+uint32_t count_forks(PyObject *module) {
+    return state_of(module)->forks;
 }
 
 static PyObject *none_or_error(PyObject *module, plait_status status, const plait_error *error) {
@@ -316,6 +322,20 @@ static PyObject *forget_weight(PyObject *module, PyObject *args) {
     return Py_NewRef(Py_None);
 }
 
+static PyObject *pause_calls(PyObject *module, PyObject *Py_UNUSED(args)) {
+    plait_runtime *runtime = state_of(module)->runtime;
+    WITHOUT_GIL(plait_runtime_pause(runtime));
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *resume_calls(PyObject *module, PyObject *is_child) {
+    if (is_child == Py_True)
+        state_of(module)->forks++;
+    else
+        plait_runtime_resume(state_of(module)->runtime);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *share_openmp(PyObject *module, PyObject *args) {
     const char *path;
     if (!PyArg_ParseTuple(args, "y", &path))
@@ -348,6 +368,8 @@ static PyMethodDef functions[] = {
     {"invalidate", invalidate, METH_VARARGS, NULL},
     {"set_weights", set_weights, METH_VARARGS, NULL},
     {"forget_weight", forget_weight, METH_VARARGS, NULL},
+    {"pause", pause_calls, METH_NOARGS, NULL},
+    {"resume", resume_calls, METH_O, NULL},
     {"share_openmp", share_openmp, METH_VARARGS, NULL},
     {"prefer_huge_pages", prefer_huge_pages, METH_VARARGS, NULL},
     {"caller", make_caller, METH_VARARGS, NULL},
@@ -386,7 +408,11 @@ static bool add_errors(PyObject *module, module_state *state) {
         return false;
     state->rank_error = PyErr_NewExceptionWithDoc(
         "plait.RankError", "A rank died or could not be reached.", state->error, NULL);
-    return PyModule_AddObjectRef(module, "RankError", state->rank_error) == 0;
+    if (PyModule_AddObjectRef(module, "RankError", state->rank_error) != 0)
+        return false;
+    state->unsplittable_error = PyErr_NewExceptionWithDoc(
+        "plait._native.UnsplittableError", "A forced strategy cannot apply.", state->error, NULL);
+    return PyModule_AddObjectRef(module, "UnsplittableError", state->unsplittable_error) == 0;
 }
 
 PyMODINIT_FUNC PyInit__native(void);

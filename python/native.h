@@ -17,6 +17,9 @@
 /* Returns NULL. */
 PyObject *raise_error(PyObject *module, const plait_error *error);
 
+/* Differs in a forked child. */
+uint32_t count_forks(PyObject *module);
+
 /* These two are converters for PyArg_ParseTuple. The model belongs to the capsule. */
 int read_integer(PyObject *object, void *integer);
 int to_model(PyObject *capsule, void *target);

@@ -180,14 +180,12 @@ static plait_status bind_symbol(const plait_symbol *symbol, const binding *place
     return PLAIT_OK;
 }
 
-/* Says where each symbol of a failed condition came from. */
-static plait_status refuse_condition(const plait_guards *guards, const plait_condition *condition,
-                                     const int64_t *symbols, plait_error *error) {
-    plait_error_set(error, PLAIT_INVALID, "the model needs %s", condition->message);
+void plait_guards_name_values(const plait_guards *guards, plait_size size, const int64_t *symbols,
+                              plait_error *error) {
     for (int32_t i = guards->capture->symbol_count - 1; i >= 0; i--) {
         const plait_symbol *symbol = &guards->capture->symbols[i];
         const binding *place = &guards->bindings[i];
-        if (!place->name || !plait_size_uses(condition->size, symbol->size))
+        if (!place->name || (size && !plait_size_uses(size, symbol->size)))
             continue;
         if (place->dim < 0)
             plait_error_wrap(error, "argument '%s' gives %s = %" PRId64, place->name, symbol->name,
@@ -196,6 +194,12 @@ static plait_status refuse_condition(const plait_guards *guards, const plait_con
             plait_error_wrap(error, "dimension %d of input '%s' gives %s = %" PRId64, place->dim,
                              place->name, symbol->name, symbols[i]);
     }
+}
+
+static plait_status refuse_condition(const plait_guards *guards, const plait_condition *condition,
+                                     const int64_t *symbols, plait_error *error) {
+    plait_error_set(error, PLAIT_INVALID, "the model needs %s", condition->message);
+    plait_guards_name_values(guards, condition->size, symbols, error);
     return PLAIT_INVALID;
 }
 

@@ -29,6 +29,10 @@ PLAIT_MUST_CHECK plait_status plait_guards_bind_example(const plait_guards *guar
 PLAIT_MUST_CHECK plait_status plait_guards_check_limit(const plait_guards *guards,
                                                        const int64_t *symbols, plait_error *error);
 
+/* Puts before the message where each symbol of `size`, or with NULL every symbol, got its value. */
+void plait_guards_name_values(const plait_guards *guards, plait_size size, const int64_t *symbols,
+                              plait_error *error);
+
 /* Checks the type and shape of any tensor. `symbols` may be NULL for a weight or state. */
 PLAIT_MUST_CHECK plait_status plait_port_check(const plait_port *port, const int64_t *symbols,
                                                const plait_tensor *tensor, plait_error *error);

@@ -11,12 +11,13 @@ enum { PLAIT_MAX_DIMS = 12 };
 
 typedef enum plait_status {
     PLAIT_OK = 0,
-    PLAIT_INVALID,     /* bad input: an option, a shape, a damaged file */
-    PLAIT_UNSUPPORTED, /* valid input that Plait has no implementation for */
-    PLAIT_SYSTEM,      /* the system refused: a file, memory, a missing program */
-    PLAIT_CHECK,       /* the data failed a check inside the graph, such as an index bound */
-    PLAIT_RANK,        /* a rank died or could not be reached */
-    PLAIT_INTERRUPTED, /* by plait_runtime_interrupt */
+    PLAIT_INVALID,      /* bad input: an option, a shape, a damaged file */
+    PLAIT_UNSUPPORTED,  /* valid input that Plait has no implementation for */
+    PLAIT_SYSTEM,       /* the system refused: a file, memory, a missing program */
+    PLAIT_CHECK,        /* the data failed a check inside the graph, such as an index bound */
+    PLAIT_RANK,         /* a rank died or could not be reached */
+    PLAIT_INTERRUPTED,  /* by plait_runtime_interrupt */
+    PLAIT_UNSPLITTABLE, /* a forced strategy finds nothing in the graph to split */
 } plait_status;
 
 /* Filled in by a call that fails. The message is one line; a longer one ends in "...". */

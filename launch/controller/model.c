@@ -28,6 +28,7 @@ static void list_ports(plait_model *model) {
                                .signature = capture->signature,
                                .signature_bytes = capture->signature_bytes};
     model->input_sources = PLAIT_NEW(arena, int32_t, capture->source_count);
+    model->input_spans = PLAIT_NEW(arena, plait_span, capture->source_count);
     model->weights = PLAIT_NEW(arena, plait_weight, capture->source_count);
     for (int32_t i = 0; i < capture->source_count; i++) {
         if (capture->sources[i].role == PLAIT_ROLE_INPUT) {

@@ -36,7 +36,8 @@ struct plait_model {
     plait_model_file file; /* has only a capture, unless the model was loaded */
     const plait_guards *guards;
     plait_model_info info;
-    int32_t *input_sources; /* the source that each input is */
+    int32_t *input_sources;  /* the source that each input is */
+    plait_span *input_spans; /* of the call under way */
     plait_weight *weights;
     plait_output *outputs; /* for each of the graph's */
     void *contents;        /* what is known of each tensor that was copied: see weights.c */
@@ -49,6 +50,7 @@ struct plait_model {
     bool reads_file;        /* a run of `current` does, and not only its recipes */
     plait_deployment *current;
     plait_deployment plans[PLAIT_SIZE_CLASSES];
+    int64_t last_used[PLAIT_SIZE_CLASSES]; /* for each plan, the runtime's count of `uses` then */
 };
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "graph/base/cache.h"
+#include "launch/controller/log.h"
 #include "launch/controller/weights.h"
 #include "launch/rates/machine.h"
 
@@ -25,6 +27,49 @@ static plait_share make_share(const plait_deployment *deployment, const plait_pr
                          .outputs = PLAIT_NEW(arena, plait_box, program->main.output_count)};
 }
 
+static void drop(plait_model *model, plait_deployment *deployment) {
+    if (!deployment->plan)
+        return;
+    if (is_installed(deployment))
+        deployment->site->ops->release(deployment);
+    plait_plan_destroy(deployment->plan);
+    *deployment = (plait_deployment){0};
+    model->runtime->plan_count--;
+    if (model->current == deployment) {
+        model->current = NULL;
+        model->is_planned = model->is_supplied = false;
+    }
+}
+
+static void evict_least_used(plait_runtime *runtime) {
+    plait_model *owner = NULL;
+    int32_t least = 0;
+    for (plait_model *model = runtime->models; model; model = model->next)
+        for (int32_t i = 0; i < PLAIT_SIZE_CLASSES; i++)
+            if (model->plans[i].plan && (!owner || model->last_used[i] < owner->last_used[least])) {
+                owner = model;
+                least = i;
+            }
+    if (owner)
+        drop(owner, &owner->plans[least]);
+}
+
+/* The current plan stays, since it has just been used. */
+static void evict(const plait_model *model) {
+    while (model->runtime->plan_count > model->options.max_plans) {
+        plait_log(&model->options, "evicting the least recently used plan, as max_plans is %d",
+                  model->options.max_plans);
+        evict_least_used(model->runtime);
+    }
+}
+
+static void log_miss(const plait_model *model, const plait_deployment *chosen) {
+    plait_error line = {PLAIT_OK, "the plan in use is for another amount of work"};
+    plait_guards_name_values(model->guards, NULL, model->binding.symbols, &line);
+    plait_log(&model->options, "guard failed: %s; %s another plan", line.message,
+              chosen->plan ? "picking" : "building");
+}
+
 static plait_status compile(plait_model *model, const plait_request *request,
                             plait_deployment *deployment, plait_error *error) {
     const plait_graph *graph = model->binding.graph;
@@ -35,6 +80,7 @@ static plait_status compile(plait_model *model, const plait_request *request,
     if (model->file.mapping.data)
         malloc_trim(0);
     plait_runtime *runtime = model->runtime;
+    runtime->plan_count++;
     runtime->counts.compiles++;
     runtime->counts.cache_hits += plan->from_cache;
     *deployment =
@@ -78,9 +124,7 @@ plait_status plait_model_invalidate(plait_model *model, plait_error *error) {
     return status;
 }
 
-plait_status plait_plans_choose(plait_model *model, plait_error *error) {
-    if (model->is_planned)
-        return PLAIT_OK;
+static plait_status switch_plan(plait_model *model, plait_error *error) {
     if (!model->machine)
         PLAIT_TRY(plait_machine_find(model->arena, model->runtime, &model->options, &model->machine,
                                      error));
@@ -92,6 +136,8 @@ plait_status plait_plans_choose(plait_model *model, plait_error *error) {
                              .compiler = model->options.compiler,
                              .isa = model->options.isa};
     plait_deployment *chosen = &model->plans[plait_plan_classify(model->binding.graph, &request)];
+    if (model->options.log && model->current && model->current != chosen)
+        log_miss(model, chosen);
     if (!chosen->plan)
         PLAIT_TRY(compile(model, &request, chosen, error));
     for (int32_t i = 0; i < chosen->plan->program_count; i++)
@@ -103,6 +149,40 @@ plait_status plait_plans_choose(plait_model *model, plait_error *error) {
     model->current = chosen;
     model->is_planned = true;
     model->binding.fresh = true;
+    return PLAIT_OK;
+}
+
+plait_status plait_plans_choose(plait_model *model, plait_error *error) {
+    if (!model->is_planned)
+        PLAIT_TRY(switch_plan(model, error));
+    model->last_used[model->current - model->plans] = ++model->runtime->uses;
+    evict(model);
+    return PLAIT_OK;
+}
+
+static bool has_its_objects(const plait_plan *plan) {
+    for (int32_t i = 0; i < plan->program_count; i++) {
+        const plait_program *program = &plan->programs[i];
+        bool is_checked = i > 0 && program->objects == program[-1].objects;
+        for (int32_t j = 0; j < program->object_count && !is_checked; j++)
+            if (!plait_cache_is_intact(program->objects[j].path))
+                return false;
+    }
+    return true;
+}
+
+/* The cache may have been deleted or damaged since the plan was made, as before ranks restart. */
+static plait_status install(plait_model *model, plait_error *error) {
+    if (!has_its_objects(model->current->plan)) {
+        drop(model, model->current);
+        PLAIT_TRY(plait_plans_choose(model, error));
+    }
+    plait_deployment *deployment = model->current;
+    plait_site *site = deployment->site;
+    PLAIT_TRY(site->ops->start(site, error));
+    deployment->epoch = 0;
+    PLAIT_TRY(site->ops->install(deployment, error));
+    deployment->generation = site->generation;
     return PLAIT_OK;
 }
 
@@ -145,28 +225,16 @@ static plait_status supply_from_file(plait_model *model, plait_deployment *deplo
 }
 
 plait_status plait_plans_deploy(plait_model *model, plait_error *error) {
+    PLAIT_TRY(model->current->site->ops->start(model->current->site, error));
+    if (!is_installed(model->current))
+        PLAIT_TRY(install(model, error));
     plait_deployment *deployment = model->current;
-    plait_site *site = deployment->site;
-    PLAIT_TRY(site->ops->start(site, error));
-    if (!is_installed(deployment)) {
-        deployment->epoch = 0;
-        PLAIT_TRY(site->ops->install(deployment, error));
-        deployment->generation = site->generation;
-    }
     if (model->is_supplied && deployment->epoch != 0)
         return model->reads_file ? plait_model_file_check(&model->file, error) : PLAIT_OK;
     return (model->file.mapping.data ? supply_from_file : supply)(model, deployment, error);
 }
 
 void plait_plans_drop(plait_model *model) {
-    for (int32_t i = 0; i < PLAIT_SIZE_CLASSES; i++) {
-        plait_deployment *deployment = &model->plans[i];
-        if (is_installed(deployment))
-            deployment->site->ops->release(deployment);
-        if (deployment->plan)
-            plait_plan_destroy(deployment->plan);
-        *deployment = (plait_deployment){0};
-    }
-    model->current = NULL;
-    model->is_planned = false;
+    for (int32_t i = 0; i < PLAIT_SIZE_CLASSES; i++)
+        drop(model, &model->plans[i]);
 }

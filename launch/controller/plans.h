@@ -5,7 +5,8 @@
 
 #include "launch/controller/model.h"
 
-/* Makes the plan for the bound symbols the current one, compiling it if it is new. */
+/* Makes the plan for the bound symbols the current one, compiling it if it is new. Evicts the
+ * least recently used plans of any model, beyond the option `max_plans`. */
 PLAIT_MUST_CHECK plait_status plait_plans_choose(plait_model *model, plait_error *error);
 
 /* Makes the executors ready to run the current plan with the weights as they are now. */

@@ -2,8 +2,18 @@
  * stage before the run is a comparison or two. */
 #include <string.h>
 
+#include "launch/controller/layouts.h"
+#include "launch/controller/log.h"
 #include "launch/controller/plans.h"
 #include "launch/controller/result.h"
+
+/* For a guard whose failure no plan can make up for. */
+static plait_status logged(const plait_model *model, plait_status status,
+                           const plait_error *error) {
+    if (status != PLAIT_OK)
+        plait_log(&model->options, "guard failed: %s", error->message);
+    return status;
+}
 
 static plait_status find_symbols(plait_model *model, const plait_arguments *arguments,
                                  plait_error *error) {
@@ -17,7 +27,7 @@ static plait_status find_symbols(plait_model *model, const plait_arguments *argu
 static plait_status bind(plait_model *model, const plait_arguments *arguments, plait_error *error) {
     if (model->runtime->destroyed)
         return plait_fail(error, PLAIT_INVALID, "the model's runtime has been destroyed");
-    PLAIT_TRY(find_symbols(model, arguments, error));
+    PLAIT_TRY(logged(model, find_symbols(model, arguments, error), error));
     const plait_graph *graph = model->binding.graph;
     int64_t *symbols = model->binding.symbols;
     size_t symbol_bytes = (size_t)graph->symbol_count * sizeof *symbols;
@@ -68,6 +78,9 @@ static plait_status run(plait_model *model, const plait_arguments *arguments,
                         const plait_tensor *outputs, plait_error *error) {
     PLAIT_TRY(bind(model, arguments, error));
     PLAIT_TRY(attach_tensors(model, arguments->inputs, outputs, error));
+    PLAIT_TRY(logged(model, plait_layouts_check_aliases(model, error), error));
+    if (model->options.log)
+        plait_layouts_log_copies(model);
     PLAIT_TRY(plait_plans_choose(model, error));
     PLAIT_TRY(plait_plans_deploy(model, error));
     plait_site *site = model->runtime->latest = model->current->site;

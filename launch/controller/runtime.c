@@ -104,6 +104,14 @@ void plait_runtime_unlock(plait_runtime *runtime) {
         free_runtime(runtime);
 }
 
+void plait_runtime_pause(plait_runtime *runtime) {
+    pthread_mutex_lock(runtime->lock);
+}
+
+void plait_runtime_resume(plait_runtime *runtime) {
+    pthread_mutex_unlock(runtime->lock);
+}
+
 void plait_runtime_interrupt(plait_runtime *runtime) {
     runtime->interrupted = true;
 }

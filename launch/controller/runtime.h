@@ -21,6 +21,8 @@ struct plait_runtime {
     int32_t launcher_threads; /* the option that the ranks of the user's launcher were given */
     plait_site *latest;       /* of the latest run */
     int64_t serial;           /* the last number given to a plan, an epoch or a file's weight */
+    int64_t uses;             /* of any plan */
+    int32_t plan_count;       /* of all the models */
     plait_stats counts;
     /* Weights that were forgotten while somebody held the lock. */
     struct plait_forgotten *_Atomic forgotten;

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from plait import _native
+from plait import _fork, _native  # noqa: F401
 from plait._load import LoadedModel, load
 from plait._native import Error, RankError
 from plait._signature import Record

@@ -9,14 +9,13 @@ from typing import Any
 import torch
 
 from plait import _native, _tensors
-from plait._native import Error
+from plait._native import UnsplittableError
 from plait._options import Settings
 from plait._weights import WeightBinding
 
 Run = Callable[..., tuple[torch.Tensor, ...]]
 
 _segments: "weakref.WeakSet[_Segment]" = weakref.WeakSet()
-_NOTHING_TO_SPLIT = ("strategy data cannot apply", "strategy tensor cannot apply")
 
 
 @functools.cache
@@ -65,9 +64,8 @@ def compile_segment(captured: bytes, settings: Settings, is_whole_model: bool) -
         nonlocal run
         try:
             return run(*arguments)
-        except Error as error:
-            if not str(error).startswith(_NOTHING_TO_SPLIT):
-                raise
+        except UnsplittableError:
+            pass
         # A strategy is chosen for a model, and some of its parts may have nothing to split.
         _warn_once(strategy)
         run = _create(captured, [*settings, ("strategy", "auto")], capture)

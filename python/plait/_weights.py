@@ -7,7 +7,6 @@ gives each marking a new epoch. A weight that cannot be marked has no epoch, and
 
 import functools
 import itertools
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from typing import Any
 
 import torch
 
-from plait import _native, _tensors
+from plait import _fork, _native, _tensors
 
 _CAN_WATCH = (
     all(hasattr(torch._C, name) for name in ("_is_cow_tensor", "_storage_Use_Count"))
@@ -72,12 +71,11 @@ class _Registry:
         self.generation = 0  # Differs after any storage gets another epoch or dies.
         self._numbers = itertools.count(1)
         self._storages: dict[int, _Storage] = {}
-        self._lock = threading.RLock()
 
     def watch(self, tensors: Sequence[torch.Tensor]) -> list[tuple[int, int]]:
         """Returns each one's identity and epoch. A tensor's address may change."""
         mappings = functools.cache(_checkpoint_mappings)
-        with self._lock:
+        with _fork.lock:
             return [self._watch(tensor, mappings) for tensor in tensors]
 
     def _watch(self, tensor: torch.Tensor, mappings: Callable[[], list[range]]) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from plait import _decompositions, _fx, _layouts, _storage
+from plait import _decompositions, _fx, _layouts, _log, _native, _storage
 from plait._direct import DirectCall
 from plait._native import Error
 from plait._options import Settings, to_settings
@@ -32,6 +32,8 @@ def backend(
 ) -> Any:
     """Dynamo calls this with each graph. Its `mode` is for Inductor, and means nothing here."""
     settings = to_settings(options or {})
+    if _native.option(settings, "log") == "1":
+        _log.log_failed_guard()
     # Autograd will hold the parameters during each call, which would keep them from being marked.
     registry.watch([x for x in example_inputs if type(x) is torch.nn.Parameter and _is_dense(x)])
     is_fullgraph = InstructionTranslator.current_tx().one_graph

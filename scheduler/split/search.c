@@ -155,14 +155,14 @@ static plait_status force(const search *s, plait_split *split, plait_error *erro
         *split = split_data(s, true);
         return has_batch(s->axes->graph)
                    ? PLAIT_OK
-                   : plait_fail(error, PLAIT_INVALID,
+                   : plait_fail(error, PLAIT_UNSPLITTABLE,
                                 "strategy data cannot apply: no input has a batch dimension");
     }
     *split = split_tensors(s, true);
     return split->axis_count
                ? PLAIT_OK
                : plait_fail(
-                     error, PLAIT_INVALID,
+                     error, PLAIT_UNSPLITTABLE,
                      "strategy tensor cannot apply: the graph has no weight that can be split");
 }
 

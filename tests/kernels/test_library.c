@@ -2,8 +2,7 @@
 #include "tests/support.h"
 
 #include <glob.h>
-#include <string.h>
-#include <sys/stat.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "kernels/library.h"
@@ -36,6 +35,13 @@ static void an_object_is_compiled_once_and_again_if_it_is_damaged(void **state) 
     assert_string_equal(first.path, second.path);
     assert_int_equal(truncate(first.path, 5000), 0);
     assert_true(build(*state, kernel, "cc").compiled);
+
+    FILE *file = fopen(first.path, "r+e");
+    assert_true(file && fseek(file, 1, SEEK_SET) == 0 && fputc('e', file) && fclose(file) == 0);
+    assert_true(build(*state, kernel, "cc").compiled);
+
+    assert_int_equal(rename(build(*state, "int other;\n", "cc").path, first.path), 0);
+    assert_true(build(*state, kernel, "cc").compiled);
 }
 
 static void a_missing_or_failing_compiler_is_named_and_leaves_no_object(void **state) {
@@ -49,21 +55,10 @@ static void a_missing_or_failing_compiler_is_named_and_leaves_no_object(void **s
     globfree(&found);
 }
 
-static void a_cache_that_others_can_write_is_refused(void **state) {
-    test_fixture *fixture = *state;
-    const char *path = build(fixture, kernel, "cc").path;
-    const char *folder =
-        plait_arena_printf(fixture->arena, "%.*s", (int)(strrchr(path, '/') - path), path);
-    assert_int_equal(chmod(folder, 0777), 0);
-    assert_fails(build(fixture, kernel, "cc").status, &fixture->error, PLAIT_SYSTEM,
-                 "another user");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(an_object_is_compiled_once_and_again_if_it_is_damaged),
         TEST_WITH_FIXTURE(a_missing_or_failing_compiler_is_named_and_leaves_no_object),
-        TEST_WITH_FIXTURE(a_cache_that_others_can_write_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

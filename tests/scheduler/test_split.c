@@ -190,9 +190,9 @@ static void a_strategy_that_cannot_apply_is_an_error(void **state) {
     plait_value x = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_F32, (plait_shape){0});
     test_output(&c, plait_build_unary(c.graph, PLAIT_FN_NEG, x));
     plait_plan *plan;
-    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_INVALID, "tensor cannot apply");
+    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_UNSPLITTABLE, "tensor cannot apply");
     c.strategy = PLAIT_STRATEGY_DATA;
-    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_INVALID, "data cannot apply");
+    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_UNSPLITTABLE, "data cannot apply");
 }
 
 static void temporaries_share_memory_once_they_are_dead(void **state) {

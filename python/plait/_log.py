@@ -1,0 +1,29 @@
+"""The line that the option `log` asks for when one of Dynamo's guards fails."""
+
+import re
+import sys
+
+import torch
+from torch._dynamo.symbolic_convert import InstructionTranslator
+from torch._dynamo.utils import get_metrics_context
+
+
+def log_failed_guard() -> None:
+    """Call this while Dynamo compiles a frame. Its reason may lack the value, which is added."""
+    reason = get_metrics_context()._metrics.get("recompile_reason")
+    if not reason:
+        return
+    frame = InstructionTranslator.current_tx()
+    guard = re.sub(r"^\S+: |\s+# .*", "", reason.splitlines()[0])
+    names = [name for name in dict.fromkeys(re.findall(r"\w+", guard)) if name in frame.f_locals]
+    values = "".join(f"; {name} is {_describe(frame.f_locals[name])}" for name in names)
+    line = f"guard failed in {frame.f_code.co_name}: {guard}{values}; building another plan"
+    print("plait:", *line.split(), file=sys.stderr)
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested:
+        return f"{value.dtype} {list(value.shape)} with strides {list(value.stride())}"
+    if value is None or isinstance(value, (int, float, str)):
+        return repr(value)
+    return f"a {type(value).__name__}"
