@@ -58,6 +58,14 @@ function(plait_add_mpi_test name target)
   endforeach()
 endfunction()
 
+# Adds a test that runs on the first of `count` hosts, which share the CPUs. It needs root.
+#   plait_add_hosts_test(<name> <count> <command> [<argument>...])
+function(plait_add_hosts_test name count)
+  string(REPEAT "all;" ${count} cpus)
+  plait_add_test(${name} ${PROJECT_SOURCE_DIR}/tests/hosts.sh ${cpus} -- ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
 # ThreadSanitizer may not start among randomized addresses, and a container may refuse to fix them.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
 if(NOT refused)

@@ -2,7 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 # The package finds the `plait` command, which its ranks run, beside the extension.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/plait)
-add_library(plait_native MODULE caller.c native.c)
+add_library(plait_native MODULE caller.c interrupt.c native.c)
 target_compile_definitions(plait_native PRIVATE Py_LIMITED_API=0x030b0000)
 target_link_libraries(plait_native PRIVATE plait_launch Python::Module)
 target_link_options(plait_native PRIVATE LINKER:--exclude-libs,ALL)

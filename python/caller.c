@@ -250,15 +250,9 @@ static bool update_weights(caller *self, PyObject *const *weights) {
 
 static PyObject *run_in(caller *self, PyObject *const *args, call *made) {
     PyObject *results = read_arguments(self, args, made) ? allocate_outputs(self, made) : NULL;
-    if (!results)
-        return NULL;
-    plait_error error;
-    plait_status status;
-    WITHOUT_GIL(status = plait_model_run(self->model, &made->arguments, made->outputs, &error));
-    if (status == PLAIT_OK)
-        return results;
-    Py_DECREF(results);
-    return raise_error(self->objects[MODULE], &error);
+    if (results && !run_model(self->objects[MODULE], self->model, &made->arguments, made->outputs))
+        Py_CLEAR(results);
+    return results;
 }
 
 static PyObject *run(caller *self, PyObject *const *args) {

@@ -431,5 +431,6 @@ PyMODINIT_FUNC PyInit__native(void) {
         Py_DECREF(module);
         return PyErr_NoMemory();
     }
+    prepare_interrupts(state_of(module)->runtime);
     return module;
 }

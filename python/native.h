@@ -30,6 +30,12 @@ bool read_layout(PyObject *shape, PyObject *strides, plait_tensor *tensor);
 /* (dtype, shape, strides) of a plait_tensor. */
 PyObject *from_layout(const void *value);
 
+/* Has Ctrl-C interrupt the calls that run_model makes. */
+void prepare_interrupts(plait_runtime *runtime);
+/* plait_model_run, without the GIL. */
+bool run_model(PyObject *module, plait_model *model, const plait_arguments *arguments,
+               const plait_tensor *outputs);
+
 /* The module's function `caller`. */
 PyObject *make_caller(PyObject *module, PyObject *args);
 

@@ -6,8 +6,8 @@ usage() {
     cat >&2 <<'END'
 usage: tests/hosts.sh [--rate RATE] CPUS... -- COMMAND [ARG...]
 
-Makes a host for each list of CPUs, such as 0 or 2-3, and calls them node0, node1 and so on. RATE,
-such as 1gbit or 10gbit, limits each host's link, eth0, in both directions.
+Makes a host for each list of CPUs, such as 0, 2-3 or all, and calls them node0, node1 and so on.
+RATE, such as 1gbit or 10gbit, limits each host's link, eth0, in both directions.
 
 The command runs on node0. There `on HOST WORDS...` is what ssh would be, and mpirun uses it; give
 your own mpirun `--bind-to none`, or it leaves the CPU lists. The other hosts have no compiler, no
@@ -26,9 +26,10 @@ namespaces=(--mount --net --pid --fork --kill-child --mount-proc)
 
 # make_host NUMBER CPUS: a process that does nothing holds each host's namespaces.
 make_host() {
-    local name=node$1 address=10.77.0.$(($1 + 1)) pid
+    local name=node$1 address=10.77.0.$(($1 + 1)) cpus=$2 pid
+    [[ $cpus != all ]] || cpus=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
     read -r pid < <(unshare --net --uts --ipc --mount sh -c 'echo $$; exec sleep infinity')
-    echo "$pid $2" >"$state/$name"
+    echo "$pid $cpus" >"$state/$name"
     echo "$address $name" >>"$state/names"
     ip link add "$name" master hub up type veth peer name eth0 netns "$pid"
     on "$name" "hostname $name && ip link set lo up && ip address add $address/24 dev eth0 &&

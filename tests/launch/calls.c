@@ -1,5 +1,5 @@
-/* The C API from end to end, on the ranks and under the strategy that the arguments name. One
- * runtime serves all the tests, as it would a program. */
+/* The C API from end to end, on the ranks and under the strategy that the arguments name; a third
+ * may name the ranks' program. One runtime serves all the tests, as it would a program. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -301,9 +301,9 @@ static void threads_may_call_at_once(void **state) {
 #define TEST(name) cmocka_unit_test_prestate_setup_teardown(name, set_up, tear_down, &s)
 
 int main(int argc, char **argv) {
-    if (argc != 3)
+    if (argc < 3)
         return 2;
-    suite s = {.runtime = plait_runtime_create(PLAIT_COMMAND),
+    suite s = {.runtime = plait_runtime_create(argc > 3 ? argv[3] : PLAIT_COMMAND),
                .ranks = argv[1],
                .strategy = argv[2],
                .is_split = strcmp(argv[2], "auto") != 0};

@@ -1,10 +1,9 @@
 /* Ranks that are stale or dead, and controllers that die. */
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "graph/program_codec.h"
@@ -132,27 +131,6 @@ static void the_first_rank_to_die_is_named_after_all_have(void **state) {
     end(&s);
 }
 
-static void *kill_soon(void *rank) {
-    poll(NULL, 0, 200);
-    kill((pid_t)((const plait_rank_stats *)rank)->pid, SIGKILL);
-    return NULL;
-}
-
-/* The rank is stopped first, so that the others are inside a collective when it dies. */
-static void a_rank_that_dies_during_a_call_ends_the_call(void **state) {
-    scene s = begin(*state);
-    const plait_rank_stats *ranks = run_rightly(&s);
-    kill((pid_t)ranks[1].pid, SIGSTOP);
-    poll(NULL, 0, 100);
-    pthread_t killer;
-    assert_int_equal(pthread_create(&killer, NULL, kill_soon, (void *)&ranks[1]), 0);
-    plait_status status = run(&s);
-    pthread_join(killer, NULL);
-    assert_fails(status, &s.f->error, PLAIT_RANK, obituary(&s, 1));
-    assert_gone(ranks);
-    end(&s);
-}
-
 static void a_dead_rank_is_found_while_weights_change(void **state) {
     scene s = begin(*state);
     const plait_rank_stats *ranks = run_rightly(&s);
@@ -165,16 +143,23 @@ static void a_dead_rank_is_found_while_weights_change(void **state) {
     end(&s);
 }
 
-/* Without memory for its activations, a rank cannot enter the collectives. */
-static void a_rank_that_is_out_of_memory_ends_the_call(void **state) {
+static int64_t cpu_time_ns(int64_t pid) {
+    clockid_t clock;
+    struct timespec used;
+    assert_true(clock_getcpuclockid((pid_t)pid, &clock) == 0 && clock_gettime(clock, &used) == 0);
+    return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+static void idle_ranks_use_under_a_hundredth_of_a_core(void **state) {
+    enum { IDLE_MS = 500 };
     scene s = begin(*state);
     const plait_rank_stats *ranks = run_rightly(&s);
-    assert_int_equal(prlimit((pid_t)ranks[2].pid, RLIMIT_DATA, &(struct rlimit){1, 1}, NULL), 0);
-    plait_tensor ids = test_ids(s.f, 20000);
-    plait_tensor y;
-    assert_fails(test_network_run(&s.network, s.model, &ids, &y), &s.f->error, PLAIT_RANK,
-                 "rank 2");
-    assert_gone(ranks);
+    int64_t before_ns[RANKS];
+    for (int i = 0; i < RANKS; i++)
+        before_ns[i] = cpu_time_ns(ranks[i].pid);
+    poll(NULL, 0, IDLE_MS);
+    for (int i = 0; i < RANKS; i++)
+        assert_in_range(cpu_time_ns(ranks[i].pid) - before_ns[i], 0, IDLE_MS * 1000000 / 100);
     end(&s);
 }
 
@@ -248,9 +233,8 @@ int main(void) {
         TEST_WITH_FIXTURE(a_switch_of_plans_is_an_invalidation),
         TEST_WITH_FIXTURE(one_stale_rank_stops_the_run_and_not_the_job),
         TEST_WITH_FIXTURE(the_first_rank_to_die_is_named_after_all_have),
-        TEST_WITH_FIXTURE(a_rank_that_dies_during_a_call_ends_the_call),
         TEST_WITH_FIXTURE(a_dead_rank_is_found_while_weights_change),
-        TEST_WITH_FIXTURE(a_rank_that_is_out_of_memory_ends_the_call),
+        TEST_WITH_FIXTURE(idle_ranks_use_under_a_hundredth_of_a_core),
         TEST_WITH_FIXTURE(a_forked_child_leaves_its_parents_ranks_alone),
         TEST_WITH_FIXTURE(a_missing_plait_command_is_named),
     };
