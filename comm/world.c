@@ -20,6 +20,21 @@
 
 enum { CHUNK_BYTES = 1 << 30, WIDENED_COUNT = 16384 };
 
+enum { SEND_TAG = 1, GROUP_TAG = 2 };
+
+/* The ranks of one collective. */
+typedef struct team {
+    plait_group group;
+    MPI_Comm comm;
+    int32_t member; /* this rank's place among them */
+} team;
+
+/* One chunk of a send or a receive. Its place is free once its request is null. */
+typedef struct flight {
+    const void *buffer;
+    MPI_Request request;
+} flight;
+
 struct plait_world_private {
     plait_arena *arena;
     MPI_Comm all; /* in the order of the world's ranks, which MPI_COMM_WORLD is not */
@@ -27,6 +42,10 @@ struct plait_world_private {
     int *counts; /* for each rank, during an all-gather */
     int *starts;
     float *widened;
+    team *teams; /* each is made when it is first used */
+    int32_t team_count;
+    flight *flights;
+    int32_t flight_count;
 };
 
 /* What MPI lacks: its max and min may drop a NaN, and Open MPI's vector sums of narrow integers
@@ -119,6 +138,8 @@ plait_status plait_world_leave(plait_world *world, plait_error *error) {
         for (int function = 0; function < PLAIT_FN_COUNT; function++)
             if (own_folds[dtype][function])
                 MPI_TRY(MPI_Op_free, &world->private->own[dtype][function]);
+    for (int32_t i = 0; i < world->private->team_count; i++)
+        MPI_TRY(MPI_Comm_free, &world->private->teams[i].comm);
     MPI_TRY(MPI_Comm_free, &world->private->all);
     plait_arena_destroy(world->private->arena);
     LEAK_SANITIZER(do_leak_check);
@@ -130,8 +151,38 @@ void plait_world_abort(int status) {
     _Exit(status);
 }
 
-static plait_status reduce(const plait_world *world, const void *input, void *output, int64_t count,
-                           plait_dtype dtype, plait_function function, plait_error *error) {
+static team everyone(const plait_world *world) {
+    return (team){{0, 1, world->size}, world->private->all, world->rank};
+}
+
+static plait_status find_team(const plait_world *world, plait_group group, team *found,
+                              plait_error *error) {
+    struct plait_world_private *private = world->private;
+    *found = everyone(world);
+    if (group.count == 0 || group.count == world->size)
+        return PLAIT_OK;
+    for (int32_t i = 0; i < private->team_count; i++) {
+        *found = private->teams[i];
+        if (memcmp(&found->group, &group, sizeof group) == 0)
+            return PLAIT_OK;
+    }
+    int ranges[][3] = {{group.first, group.first + (group.count - 1) * group.stride, group.stride}};
+    MPI_Group all, members;
+    found->group = group;
+    MPI_TRY(MPI_Comm_group, private->all, &all);
+    MPI_TRY(MPI_Group_range_incl, all, 1, ranges, &members);
+    MPI_TRY(MPI_Comm_create_group, private->all, members, GROUP_TAG, &found->comm);
+    MPI_TRY(MPI_Comm_set_errhandler, found->comm, MPI_ERRORS_RETURN);
+    MPI_TRY(MPI_Comm_rank, found->comm, &found->member);
+    MPI_TRY(MPI_Group_free, &members);
+    MPI_TRY(MPI_Group_free, &all);
+    PLAIT_PUSH(private->arena, private->teams, private->team_count, *found);
+    return PLAIT_OK;
+}
+
+static plait_status reduce(const plait_world *world, MPI_Comm comm, const void *input, void *output,
+                           int64_t count, plait_dtype dtype, plait_function function,
+                           plait_error *error) {
     const MPI_Datatype types[PLAIT_DTYPE_COUNT] = {
         [PLAIT_BOOL] = MPI_UINT8_T, [PLAIT_U8] = MPI_UINT8_T,  [PLAIT_I8] = MPI_INT8_T,
         [PLAIT_I16] = MPI_INT16_T,  [PLAIT_I32] = MPI_INT32_T, [PLAIT_I64] = MPI_INT64_T,
@@ -141,25 +192,25 @@ static plait_status reduce(const plait_world *world, const void *input, void *ou
                                         [PLAIT_FN_MAX] = MPI_MAX,
                                         [PLAIT_FN_MIN] = MPI_MIN};
     MPI_Op op = own_folds[dtype][function] ? world->private->own[dtype][function] : ops[function];
-    MPI_TRY(MPI_Allreduce, input, output, (int)count, types[dtype], op, world->private->all);
+    MPI_TRY(MPI_Allreduce, input, output, (int)count, types[dtype], op, comm);
     return PLAIT_OK;
 }
 
-static plait_status reduce_halves(const plait_world *world, const uint16_t *input, uint16_t *output,
-                                  int64_t count, plait_dtype dtype, plait_function function,
-                                  plait_error *error) {
+static plait_status reduce_halves(const plait_world *world, MPI_Comm comm, const uint16_t *input,
+                                  uint16_t *output, int64_t count, plait_dtype dtype,
+                                  plait_function function, plait_error *error) {
     float *widened = world->private->widened;
     for (int64_t i = 0; i < count; i++)
         widened[i] = plait_half_widen(dtype, input[i]);
-    PLAIT_TRY(reduce(world, MPI_IN_PLACE, widened, count, PLAIT_F32, function, error));
+    PLAIT_TRY(reduce(world, comm, MPI_IN_PLACE, widened, count, PLAIT_F32, function, error));
     for (int64_t i = 0; i < count; i++)
         output[i] = plait_half_narrow(dtype, widened[i]);
     return PLAIT_OK;
 }
 
-plait_status plait_world_all_reduce(plait_world *world, const void *input, void *output,
-                                    int64_t count, plait_dtype dtype, plait_function function,
-                                    plait_error *error) {
+static plait_status all_reduce(plait_world *world, team among, const void *input, void *output,
+                               int64_t count, plait_dtype dtype, plait_function function,
+                               plait_error *error) {
     bool halves = dtype == PLAIT_F16 || dtype == PLAIT_BF16;
     int64_t element_bytes = plait_dtypes[dtype].bytes;
     int64_t chunk = plait_min(world->chunk_bytes / element_bytes, halves ? WIDENED_COUNT : count);
@@ -167,51 +218,129 @@ plait_status plait_world_all_reduce(plait_world *world, const void *input, void 
         const void *from = (const char *)input + done * element_bytes;
         void *into = (char *)output + done * element_bytes;
         int64_t now = plait_min(chunk, count - done);
-        PLAIT_TRY(halves ? reduce_halves(world, from, into, now, dtype, function, error)
-                         : reduce(world, from, into, now, dtype, function, error));
+        PLAIT_TRY(halves ? reduce_halves(world, among.comm, from, into, now, dtype, function, error)
+                         : reduce(world, among.comm, from, into, now, dtype, function, error));
     }
-    world->bytes_sent += world->size > 1 ? count * element_bytes : 0;
+    world->bytes_sent += among.group.count > 1 ? count * element_bytes : 0;
+    return PLAIT_OK;
+}
+
+plait_status plait_world_all_reduce(plait_world *world, const void *input, void *output,
+                                    int64_t count, plait_dtype dtype, plait_function function,
+                                    plait_error *error) {
+    return all_reduce(world, everyone(world), input, output, count, dtype, function, error);
+}
+
+static plait_status broadcast(const plait_world *world, MPI_Comm comm, char *data, int64_t bytes,
+                              int32_t root, plait_error *error) {
+    for (int64_t done = 0; done < bytes; done += world->chunk_bytes)
+        MPI_TRY(MPI_Bcast, data + done, (int)plait_min(world->chunk_bytes, bytes - done), MPI_BYTE,
+                root, comm);
     return PLAIT_OK;
 }
 
 plait_status plait_world_broadcast(plait_world *world, void *data, int64_t bytes, int32_t root,
                                    plait_error *error) {
-    for (int64_t done = 0; done < bytes; done += world->chunk_bytes)
-        MPI_TRY(MPI_Bcast, (char *)data + done, (int)plait_min(world->chunk_bytes, bytes - done),
-                MPI_BYTE, root, world->private->all);
-    return PLAIT_OK;
+    return broadcast(world, world->private->all, data, bytes, root, error);
 }
 
 /* For a result whose offsets an int cannot hold. */
-static plait_status gather_by_turns(plait_world *world, const void *input, char *output,
-                                    const int64_t *counts, int64_t element_bytes,
+static plait_status gather_by_turns(const plait_world *world, team among, const void *input,
+                                    char *output, const int64_t *counts, int64_t element_bytes,
                                     plait_error *error) {
-    for (int32_t root = 0; root < world->size; root++) {
+    for (int32_t root = 0; root < among.group.count; root++) {
         int64_t bytes = counts[root] * element_bytes;
-        if (root == world->rank && bytes > 0)
+        if (root == among.member && bytes > 0)
             memcpy(output, input, (size_t)bytes);
-        PLAIT_TRY(plait_world_broadcast(world, output, bytes, root, error));
+        PLAIT_TRY(broadcast(world, among.comm, output, bytes, root, error));
         output += bytes;
     }
     return PLAIT_OK;
 }
 
-plait_status plait_world_all_gather(plait_world *world, const void *input, void *output,
-                                    const int64_t *counts, plait_dtype dtype, plait_error *error) {
+static plait_status all_gather(plait_world *world, team among, const void *input, void *output,
+                               const int64_t *counts, plait_dtype dtype, plait_error *error) {
     int64_t element_bytes = plait_dtypes[dtype].bytes;
-    world->bytes_sent += world->size > 1 ? counts[world->rank] * element_bytes : 0;
+    world->bytes_sent += among.group.count > 1 ? counts[among.member] * element_bytes : 0;
     struct plait_world_private *private = world->private;
     int64_t total = 0;
-    for (int32_t rank = 0; rank < world->size; rank++) {
-        int64_t bytes = counts[rank] * element_bytes;
+    for (int32_t member = 0; member < among.group.count; member++) {
+        int64_t bytes = counts[member] * element_bytes;
         if (bytes > world->chunk_bytes - total)
-            return gather_by_turns(world, input, output, counts, element_bytes, error);
-        private->counts[rank] = (int)bytes;
-        private->starts[rank] = (int)total;
+            return gather_by_turns(world, among, input, output, counts, element_bytes, error);
+        private->counts[member] = (int)bytes;
+        private->starts[member] = (int)total;
         total += bytes;
     }
     if (total > 0)
-        MPI_TRY(MPI_Allgatherv, input, private->counts[world->rank], MPI_BYTE, output,
-                private->counts, private->starts, MPI_BYTE, private->all);
+        MPI_TRY(MPI_Allgatherv, input, private->counts[among.member], MPI_BYTE, output,
+                private->counts, private->starts, MPI_BYTE, among.comm);
     return PLAIT_OK;
+}
+
+plait_status plait_world_all_gather(plait_world *world, const void *input, void *output,
+                                    const int64_t *counts, plait_dtype dtype, plait_error *error) {
+    return all_gather(world, everyone(world), input, output, counts, dtype, error);
+}
+
+static MPI_Request *add_flight(struct plait_world_private *private, const void *buffer) {
+    int32_t at = 0;
+    while (at < private->flight_count && private->flights[at].request != MPI_REQUEST_NULL)
+        at++;
+    if (at == private->flight_count)
+        PLAIT_PUSH(private->arena, private->flights, private->flight_count, {0});
+    private->flights[at] = (flight){buffer, MPI_REQUEST_NULL};
+    return &private->flights[at].request;
+}
+
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): requests outlive the call that starts them. */
+static plait_status start_moving(plait_world *world, const plait_transfer *transfer,
+                                 plait_error *error) {
+    int64_t bytes = transfer->counts[0] * plait_dtypes[transfer->dtype].bytes;
+    char *buffer = transfer->buffers[0];
+    int peer = transfer->group.first;
+    MPI_Comm all = world->private->all;
+    for (int64_t done = 0; done < bytes; done += world->chunk_bytes) {
+        int now = (int)plait_min(world->chunk_bytes, bytes - done);
+        MPI_Request *request = add_flight(world->private, buffer);
+        if (transfer->kind == PLAIT_STEP_SEND)
+            MPI_TRY(MPI_Isend, buffer + done, now, MPI_BYTE, peer, SEND_TAG, all, request);
+        else
+            MPI_TRY(MPI_Irecv, buffer + done, now, MPI_BYTE, peer, SEND_TAG, all, request);
+    }
+    world->bytes_sent += transfer->kind == PLAIT_STEP_SEND ? bytes : 0;
+    return PLAIT_OK;
+}
+
+/* An empty buffer may have the address of another, whose transfer is not to be waited for. */
+static plait_status await(const plait_world *world, const plait_transfer *transfer,
+                          plait_error *error) {
+    flight *flights = world->private->flights;
+    for (int32_t i = 0; i < world->private->flight_count && transfer->counts[0] > 0; i++)
+        if (flights[i].buffer == transfer->buffers[0])
+            MPI_TRY(MPI_Wait, &flights[i].request, MPI_STATUS_IGNORE);
+    return PLAIT_OK;
+}
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+plait_status plait_world_advance(void *world, plait_error *error) {
+    struct plait_world_private *private = ((plait_world *)world)->private;
+    int is_done;
+    for (int32_t i = 0; i < private->flight_count; i++)
+        MPI_TRY(MPI_Test, &private->flights[i].request, &is_done, MPI_STATUS_IGNORE);
+    return PLAIT_OK;
+}
+
+plait_status plait_world_transfer(void *world, const plait_transfer *transfer, plait_error *error) {
+    if (transfer->kind == PLAIT_STEP_SEND || transfer->kind == PLAIT_STEP_RECEIVE)
+        return start_moving(world, transfer, error);
+    if (transfer->kind == PLAIT_STEP_AWAIT)
+        return await(world, transfer, error);
+    team among;
+    PLAIT_TRY(find_team(world, transfer->group, &among, error));
+    void *input = transfer->buffers[0], *output = transfer->buffers[1];
+    if (transfer->kind == PLAIT_STEP_ALL_GATHER)
+        return all_gather(world, among, input, output, transfer->counts, transfer->dtype, error);
+    return all_reduce(world, among, input, output, transfer->counts[0], transfer->dtype,
+                      transfer->function, error);
 }

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "graph/ir/function.h"
+#include "graph/program.h"
 #include "plait/types.h"
 
 typedef struct plait_world {
@@ -13,7 +13,7 @@ typedef struct plait_world {
     int32_t size;
     int32_t local_rank;
     int32_t local_size;  /* ranks on this host */
-    int64_t bytes_sent;  /* what this rank has contributed to collectives with others */
+    int64_t bytes_sent;  /* what this rank has given to collectives with others, and to sends */
     int64_t chunk_bytes; /* the most that one MPI call moves; at least 8, and the same on all */
     struct plait_world_private *private;
 } plait_world;
@@ -36,6 +36,12 @@ PLAIT_MUST_CHECK plait_status plait_world_all_reduce(plait_world *world, const v
 PLAIT_MUST_CHECK plait_status plait_world_all_gather(plait_world *world, const void *input,
                                                      void *output, const int64_t *counts,
                                                      plait_dtype dtype, plait_error *error);
+
+/* What an executor calls, with the world as its context. Only the ranks that a transfer names take
+ * part. Collectives are as above. Sends and receives move only during calls of these functions. */
+PLAIT_MUST_CHECK plait_status plait_world_transfer(void *world, const plait_transfer *transfer,
+                                                   plait_error *error);
+PLAIT_MUST_CHECK plait_status plait_world_advance(void *world, plait_error *error);
 
 PLAIT_MUST_CHECK plait_status plait_world_broadcast(plait_world *world, void *data, int64_t bytes,
                                                     int32_t root, plait_error *error);

@@ -102,6 +102,7 @@ plait_status plait_binding_set_sizes(plait_binding *binding, const int64_t *valu
                           "these input sizes make a tensor's size negative or far too large");
     for (int32_t i = 0; i < binding->routine->step_count; i++) {
         const plait_step *step = &binding->routine->steps[i];
+        binding->steps[i].symbols = step->symbols ? &values[step->symbols] : NULL;
         for (int32_t j = 0; step->kind != PLAIT_STEP_KERNEL && j < step->count_count; j++)
             binding->steps[i].counts[j] = values[step->counts[j]];
     }

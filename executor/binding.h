@@ -10,6 +10,7 @@ typedef struct plait_bound_step {
     plait_kernel_function *kernel; /* NULL for a collective */
     void (*driver)(void);
     const int64_t *numbers;
+    const int64_t *symbols; /* NULL for those of the call */
     void **buffers;
     int64_t *counts; /* of a collective */
     int64_t trips;   /* of the loop that it starts */
@@ -44,7 +45,7 @@ plait_binding plait_binding_make(plait_arena *arena, const plait_program *progra
                                  const plait_routine *routine,
                                  plait_kernel_function *const *kernels);
 
-/* `values` are those of the program's formulas. */
+/* `values` are those of the program's formulas, and are borrowed. */
 PLAIT_MUST_CHECK plait_status plait_binding_set_sizes(plait_binding *binding, const int64_t *values,
                                                       int32_t threads, plait_error *error);
 

@@ -11,19 +11,27 @@ typedef struct progress {
     const plait_steps *steps;
     plait_pool *pool; /* NULL if the caller works alone */
     plait_fault fault;
-    plait_status status; /* of the collectives, and so only thread 0's */
+    plait_status status; /* of the transfers, and so only thread 0's */
+    int32_t under_way;   /* sends and receives; only thread 0's too */
     plait_error *error;
 } progress;
 
-static plait_status run_collective(const plait_steps *steps, int32_t number, plait_error *error) {
-    const plait_collectives *table = steps->collectives;
-    const plait_step *step = &steps->binding->routine->steps[number];
-    const plait_bound_step *bound = &steps->binding->steps[number];
-    if (step->kind == PLAIT_STEP_ALL_REDUCE)
-        return table->all_reduce(table->context, bound->buffers[0], bound->buffers[1],
-                                 bound->counts[0], step->dtype, step->function, error);
-    return table->all_gather(table->context, bound->buffers[0], bound->buffers[1], bound->counts,
-                             step->dtype, error);
+static void run_transfer(progress *run, int32_t number) {
+    const plait_collectives *table = run->steps->collectives;
+    const plait_step *step = &run->steps->binding->routine->steps[number];
+    const plait_bound_step *bound = &run->steps->binding->steps[number];
+    plait_transfer transfer = {step->kind,    step->group, bound->buffers,
+                               bound->counts, step->dtype, step->function};
+    run->under_way += step->kind == PLAIT_STEP_SEND || step->kind == PLAIT_STEP_RECEIVE;
+    run->under_way -= step->kind == PLAIT_STEP_AWAIT;
+    if (run->status == PLAIT_OK)
+        run->status = table->transfer(table->context, &transfer, run->error);
+}
+
+static void advance_transfers(progress *run) {
+    const plait_collectives *table = run->steps->collectives;
+    if (run->under_way > 0 && run->status == PLAIT_OK)
+        run->status = table->advance(table->context, run->error);
 }
 
 /* A kernel is right for any number of threads and waits for none, so one thread can stand in for
@@ -45,15 +53,17 @@ static void run_step(progress *run, int32_t number, plait_call *call) {
     if (call->thread >= bound->threads)
         return;
     if (!bound->kernel) {
-        if (run->status == PLAIT_OK)
-            run->status = run_collective(run->steps, number, run->error);
+        run_transfer(run, number);
     } else if (!run->steps->collectives_only && !plait_halt_is_set(run->steps->halt)) {
         call->buffers = bound->buffers;
+        call->symbols = bound->symbols ? bound->symbols : run->steps->symbols;
         call->numbers = bound->numbers;
         call->driver = bound->driver;
         call->threads = bound->threads;
         /* Alone, the caller keeps the shares as they are, so that sums keep their order. */
         run_shares(bound->kernel, *call, run->pool ? 1 : bound->threads, run->steps->rounds);
+        if (call->thread == 0)
+            advance_transfers(run);
     }
 }
 
@@ -94,7 +104,6 @@ static void run_thread(void *context, int32_t thread) {
     progress *run = context;
     const plait_steps *steps = run->steps;
     plait_call call = {
-        .symbols = steps->symbols,
         .scratch = steps->scratch + thread * steps->scratch_stride_bytes,
         .fault = &run->fault,
         .thread = thread,

@@ -63,8 +63,28 @@ typedef enum plait_step_kind {
     PLAIT_STEP_KERNEL,
     /* Both collectives read buffers[0] and write buffers[1], which do not overlap. */
     PLAIT_STEP_ALL_REDUCE, /* folds counts[0] elements with ADD, MUL, MAX or MIN */
-    PLAIT_STEP_ALL_GATHER, /* joins counts[r] elements from each rank r */
+    PLAIT_STEP_ALL_GATHER, /* joins counts[m] elements from each member m of the group */
+    /* These two only start to move counts[0] elements of buffers[0], to or from the group's first
+     * rank. What one rank sends another arrives in order. */
+    PLAIT_STEP_SEND,
+    PLAIT_STEP_RECEIVE,
+    PLAIT_STEP_AWAIT, /* ends the one that was started on buffers[0], with the same count */
 } plait_step_kind;
+
+/* The ranks first, first + stride, and so on. A count of 0 stands for every rank. */
+typedef struct plait_group {
+    int32_t first, stride, count;
+} plait_group;
+
+/* A step that is not a kernel, with its sizes and memory. Counts may be zero. */
+typedef struct plait_transfer {
+    plait_step_kind kind;
+    plait_group group;
+    void *const *buffers;
+    const int64_t *counts;
+    plait_dtype dtype;
+    plait_function function;
+} plait_transfer;
 
 typedef struct plait_step {
     plait_step_kind kind;
@@ -77,6 +97,9 @@ typedef struct plait_step {
     int32_t driver;          /* a kernel whose address the first is given, or -1 */
     plait_ref work;          /* rough time on one core, in cycles; small steps get one thread */
     plait_ref scratch_bytes; /* for each thread */
+    /* Unless this is 0, the kernel's symbols are the values of the formulas from this one on. They
+     * add the place and size of a share, so that one kernel serves many shares. */
+    plait_ref symbols;
     /* The first step of a loop has the number of steps that are repeated, and how often. They are
      * all kernels, and both the first of them and the step after the last wait. */
     int32_t loop_steps;
@@ -86,6 +109,7 @@ typedef struct plait_step {
     plait_function function;
     plait_ref *counts;
     int32_t count_count;
+    plait_group group;
 } plait_step;
 
 typedef struct plait_routine {
@@ -104,9 +128,9 @@ typedef struct plait_hash {
 } plait_hash;
 
 /* How one resident is made from weights: a packed matrix, a folded batch norm, a rank's own copy.
- * It uses no symbol, collective or other resident. Its inputs are pieces of weights, and its one
- * output is the resident (whose `port` means nothing). Two recipes with the same key, given the
- * same weights in the same order, make the same bytes, even in different programs. */
+ * It uses no symbol of a call, collective or other resident. Its inputs are pieces of weights, and
+ * its one output is the resident (whose `port` means nothing). Two recipes with the same key, given
+ * the same weights in the same order, make the same bytes, even in different programs. */
 typedef struct plait_recipe {
     plait_hash key;
     plait_routine routine;

@@ -55,7 +55,7 @@ static void write_buffer(plait_packer *packer, const plait_buffer *buffer) {
 }
 
 static void write_step(plait_packer *packer, const plait_step *step) {
-    plait_pack_array(packer, step->kind == PLAIT_STEP_KERNEL ? 10 : 7);
+    plait_pack_array(packer, step->kind == PLAIT_STEP_KERNEL ? 11 : 10);
     plait_pack_int(packer, step->kind);
     plait_pack_string(packer, step->name);
     plait_pack_bool(packer, step->waits);
@@ -67,10 +67,14 @@ static void write_step(plait_packer *packer, const plait_step *step) {
         plait_pack_int(packer, step->scratch_bytes);
         plait_pack_int(packer, step->loop_steps);
         plait_pack_int(packer, step->trips);
+        plait_pack_int(packer, step->symbols);
     } else {
         plait_pack_int(packer, step->dtype);
         plait_pack_int(packer, step->function);
         write_indices(packer, step->counts, step->count_count);
+        plait_pack_int(packer, step->group.first);
+        plait_pack_int(packer, step->group.stride);
+        plait_pack_int(packer, step->group.count);
     }
 }
 
@@ -214,7 +218,7 @@ static plait_buffer read_buffer(reader *from, plait_item item) {
 static plait_step read_step(reader *from, plait_item item) {
     const plait_program *program = from->program;
     plait_step step = {
-        .kind = read_index(from, item, 0, PLAIT_STEP_ALL_GATHER + 1, "a step's kind"),
+        .kind = read_index(from, item, 0, PLAIT_STEP_AWAIT + 1, "a step's kind"),
         .name = plait_unpack_string(&from->in, plait_item_at(item, 1), "a step's name"),
         .waits = plait_unpack_bool(&from->in, plait_item_at(item, 2), "whether a step waits"),
     };
@@ -228,16 +232,25 @@ static plait_step read_step(reader *from, plait_item item) {
         step.scratch_bytes = read_ref(from, item, 7);
         step.loop_steps = read_index(from, item, 8, INT32_MAX, "the steps of a loop");
         step.trips = read_ref(from, item, 9);
+        step.symbols = read_ref(from, item, 10);
         return step;
     }
     step.dtype = read_index(from, item, 4, PLAIT_DTYPE_COUNT, "a dtype");
     step.function = read_index(from, item, 5, PLAIT_FN_COUNT, "a function");
     step.counts = read_indices(from, plait_item_at(item, 6), program->formula_count,
                                &step.count_count, "a collective's count");
+    step.group.first = read_index(from, item, 7, INT32_MAX, "a group's first rank");
+    step.group.stride = read_index(from, item, 8, INT32_MAX, "a group's stride");
+    step.group.count = read_index(from, item, 9, INT32_MAX, "a group's count");
+    bool is_collective = step.kind == PLAIT_STEP_ALL_REDUCE || step.kind == PLAIT_STEP_ALL_GATHER;
     if (in_recipe(from))
         plait_unpack_fail(&from->in, "a recipe has a collective");
-    if (step.buffer_count != 2 || step.count_count == 0)
-        plait_unpack_fail(&from->in, "a collective needs two buffers and a count");
+    if (step.buffer_count != 1 + is_collective || step.count_count == 0)
+        plait_unpack_fail(&from->in, "%s and a count",
+                          is_collective ? "a collective needs two buffers"
+                                        : "a send needs a buffer");
+    if (step.kind == PLAIT_STEP_ALL_GATHER && step.count_count < step.group.count)
+        plait_unpack_fail(&from->in, "an all-gather needs a count for each rank");
     return step;
 }
 

@@ -2,16 +2,6 @@
 
 #include "executor/clock.h"
 
-static plait_status all_reduce(void *world, const void *input, void *output, int64_t count,
-                               plait_dtype dtype, plait_function function, plait_error *error) {
-    return plait_world_all_reduce(world, input, output, count, dtype, function, error);
-}
-
-static plait_status all_gather(void *world, const void *input, void *output, const int64_t *counts,
-                               plait_dtype dtype, plait_error *error) {
-    return plait_world_all_gather(world, input, output, counts, dtype, error);
-}
-
 static plait_board_slot *slot_of(const plait_rank *rank) {
     return &rank->holdings.board->head->slots[rank->world->rank];
 }
@@ -35,12 +25,13 @@ static plait_status execute(const plait_rank *rank, const plait_held_plan *plan,
     const int64_t *offsets = symbols + plan->program.symbol_count;
     for (int32_t i = 0; i < routine->input_count + routine->output_count; i++)
         plan->pieces[i] = board->data + offsets[i];
-    plait_run run = {.symbols = symbols,
-                     .inputs = plan->pieces,
-                     .outputs = plan->pieces + routine->input_count,
-                     .stamps = plan->stamps,
-                     .collectives = &(plait_collectives){rank->world, all_reduce, all_gather},
-                     .halt = &board->head->halt};
+    plait_run run = {
+        .symbols = symbols,
+        .inputs = plan->pieces,
+        .outputs = plan->pieces + routine->input_count,
+        .stamps = plan->stamps,
+        .collectives = &(plait_collectives){rank->world, plait_world_transfer, plait_world_advance},
+        .halt = &board->head->halt};
     int64_t start_ns = plait_clock_ns();
     plait_status status = plait_executable_run(plan->executable, &run, error);
     slot_of(rank)->report.elapsed_ns = plait_clock_ns() - start_ns;

@@ -128,6 +128,50 @@ static void nothing_at_all_needs_no_memory(void **state) {
               &error);
 }
 
+static void transfer(plait_world *world, plait_step_kind kind, plait_group group,
+                     const int64_t *counts, void *first, void *second) {
+    plait_error error;
+    plait_transfer asked = {kind,   group,     (void *[]){first, second},
+                            counts, PLAIT_I32, PLAIT_FN_ADD};
+    assert_ok(plait_world_transfer(world, &asked, &error), &error);
+}
+
+static void even_and_odd_ranks_have_collectives_of_their_own(void **state) {
+    plait_world *world = *state;
+    plait_group group = {world->rank % 2, 2, (world->size + 1 - world->rank % 2) / 2};
+    const int64_t counts[] = {40, 3};
+    int32_t mine[COUNT], sums[COUNT], all[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        mine[i] = 1 + world->rank;
+    transfer(world, PLAIT_STEP_ALL_REDUCE, group, counts, mine, sums);
+    transfer(world, PLAIT_STEP_ALL_GATHER, group, counts, mine, all);
+    assert_int_equal(sums[39], group.count == 1 ? 1 + group.first : 4 + 2 * group.first);
+    for (int i = 0; i < (group.count == 1 ? 40 : 43); i++)
+        assert_int_equal(all[i], 1 + group.first + (i < 40 ? 0 : 2));
+}
+
+static void sends_round_a_ring_arrive_in_order(void **state) {
+    plait_world *world = *state;
+    plait_group next = {.first = (world->rank + 1) % world->size};
+    plait_group last = {.first = (world->rank + world->size - 1) % world->size};
+    const int64_t counts[] = {COUNT, 0, 7};
+    int32_t sent[3][COUNT], received[3][COUNT] = {0};
+    for (int m = 0; m < 3; m++) {
+        for (int i = 0; i < COUNT; i++)
+            sent[m][i] = 10000 * world->rank + 1000 * m + i;
+        transfer(world, PLAIT_STEP_SEND, next, &counts[m], sent[m], NULL);
+        transfer(world, PLAIT_STEP_RECEIVE, last, &counts[m], received[m], NULL);
+    }
+    plait_error error;
+    assert_ok(plait_world_advance(world, &error), &error);
+    for (int m = 2; m >= 0; m--) {
+        transfer(world, PLAIT_STEP_AWAIT, last, &counts[m], received[m], NULL);
+        for (int i = 0; i < COUNT; i++)
+            assert_int_equal(received[m][i], i < counts[m] ? 10000 * last.first + 1000 * m + i : 0);
+        transfer(world, PLAIT_STEP_AWAIT, next, &counts[m], sent[m], NULL);
+    }
+}
+
 static void an_error_of_mpi_comes_back_as_a_status(void **state) {
     plait_world *world = *state;
     char byte = 0;
@@ -149,6 +193,8 @@ int main(void) {
         cmocka_unit_test_prestate(every_half_survives_widening, &world),
         cmocka_unit_test_prestate(gather_joins_uneven_and_empty_shards, &world),
         cmocka_unit_test_prestate(nothing_at_all_needs_no_memory, &world),
+        cmocka_unit_test_prestate(even_and_odd_ranks_have_collectives_of_their_own, &world),
+        cmocka_unit_test_prestate(sends_round_a_ring_arrive_in_order, &world),
         cmocka_unit_test_prestate(an_error_of_mpi_comes_back_as_a_status, &world),
     };
     int failed = cmocka_run_group_tests_name("whole", tests, NULL, NULL);

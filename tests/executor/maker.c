@@ -128,29 +128,29 @@ plait_executable *load_program(plait_executor *executor, const maker *make) {
     return executable;
 }
 
-static plait_status enter(fake_job *job, plait_dtype dtype, plait_error *error) {
-    assert_int_equal(dtype, PLAIT_I64);
+static plait_status fake_transfer(void *context, const plait_transfer *transfer,
+                                  plait_error *error) {
+    fake_job *job = context;
+    const int64_t *counts = transfer->counts;
+    assert_int_equal(transfer->dtype, PLAIT_I64);
+    assert_int_equal(transfer->function, PLAIT_FN_MAX);
+    if (transfer->kind == PLAIT_STEP_ALL_REDUCE || transfer->kind == PLAIT_STEP_ALL_GATHER)
+        memcpy(transfer->buffers[1], transfer->buffers[0], (size_t)counts[0] * sizeof(int64_t));
+    if (transfer->kind == PLAIT_STEP_ALL_GATHER) {
+        memcpy((int64_t *)transfer->buffers[1] + counts[0], transfer->buffers[0],
+               (size_t)counts[1] * sizeof(int64_t));
+        job->last_gathered = counts[1];
+    }
     job->entered++;
     return job->answer == PLAIT_OK ? PLAIT_OK : plait_fail(error, job->answer, "the link is down");
 }
 
-static plait_status fake_all_reduce(void *context, const void *input, void *output, int64_t count,
-                                    plait_dtype dtype, plait_function function,
-                                    plait_error *error) {
-    assert_int_equal(function, PLAIT_FN_MAX);
-    memcpy(output, input, (size_t)count * sizeof(int64_t));
-    return enter(context, dtype, error);
-}
-
-static plait_status fake_all_gather(void *context, const void *input, void *output,
-                                    const int64_t *counts, plait_dtype dtype, plait_error *error) {
-    fake_job *job = context;
-    memcpy(output, input, (size_t)counts[0] * sizeof(int64_t));
-    memcpy((int64_t *)output + counts[0], input, (size_t)counts[1] * sizeof(int64_t));
-    job->last_gathered = counts[1];
-    return enter(job, dtype, error);
+static plait_status fake_advance(void *context, plait_error *error) {
+    (void)error;
+    ((fake_job *)context)->advanced++;
+    return PLAIT_OK;
 }
 
 plait_collectives fake_collectives(fake_job *job) {
-    return (plait_collectives){job, fake_all_reduce, fake_all_gather};
+    return (plait_collectives){job, fake_transfer, fake_advance};
 }

@@ -47,7 +47,7 @@ plait_executable *load_program(plait_executor *executor, const maker *make);
 
 /* Stands in for a job in which every rank holds the same values. */
 typedef struct fake_job {
-    int32_t entered;
+    int32_t entered, advanced;
     plait_status answer;
     int64_t last_gathered; /* the count of the last rank */
 } fake_job;

@@ -181,6 +181,29 @@ static void a_failed_check_still_enters_every_collective(void **state) {
     plait_executor_destroy(executor);
 }
 
+static void a_send_advances_between_kernels_and_outlasts_a_failed_check(void **state) {
+    plait_error error;
+    plait_executor *executor = create_executor(2);
+    maker make = maker_start(*state);
+    int32_t in = add_buffer(&make, PLAIT_PLACE_INPUT, 0, make.bytes);
+    ADD_STEP(&make, KERNEL_CHECK, MUCH_WORK, in);
+    add_collective(&make, PLAIT_STEP_SEND, in, in, &make.length, 1);
+    ADD_STEP(&make, KERNEL_CHECK, MUCH_WORK, in);
+    add_collective(&make, PLAIT_STEP_AWAIT, in, in, &make.length, 1);
+    ADD_STEP(&make, KERNEL_CHECK, MUCH_WORK, in);
+    plait_executable *executable = load_program(executor, &make);
+    fake_job job = {0};
+    plait_collectives collectives = fake_collectives(&job);
+    plait_run run = {.symbols = (int64_t[]){2},
+                     .inputs = (void *[]){(int64_t[]){1, -7}},
+                     .collectives = &collectives};
+    assert_fails(plait_executable_run(executable, &run, &error), &error, PLAIT_CHECK, "negative");
+    assert_int_equal(job.entered, 2);
+    assert_int_equal(job.advanced, 1);
+    plait_executable_destroy(executable);
+    plait_executor_destroy(executor);
+}
+
 static void timings_add_up_and_leave_the_result_alone(void **state) {
     enum { LENGTH = 1000, EARLIER_NS = 1000000000 };
     plait_error error;
@@ -208,6 +231,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_kernel_is_given_its_driver),
         TEST_WITH_FIXTURE(objects_are_shared_by_key_until_the_last_user_goes),
         TEST_WITH_FIXTURE(a_failed_check_still_enters_every_collective),
+        TEST_WITH_FIXTURE(a_send_advances_between_kernels_and_outlasts_a_failed_check),
         TEST_WITH_FIXTURE(timings_add_up_and_leave_the_result_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

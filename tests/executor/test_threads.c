@@ -211,9 +211,9 @@ typedef struct forker {
 } forker;
 
 /* A collective that forks, which it does while the executor is locked and its workers are busy. */
-static plait_status fork_and_wait(void *context, const void *input, void *output, int64_t count,
-                                  plait_dtype dtype, plait_function function, plait_error *error) {
-    (void)input, (void)output, (void)count, (void)dtype, (void)function, (void)error;
+static plait_status fork_and_wait(void *context, const plait_transfer *transfer,
+                                  plait_error *error) {
+    (void)transfer, (void)error;
     forker *parent = context;
     pid_t child = fork();
     if (child == 0) {
@@ -239,7 +239,7 @@ static void a_child_forked_during_a_call_can_run(void **state) {
     add_collective(&forking, PLAIT_STEP_ALL_REDUCE, buffer, buffer, &forking.length, 1);
     forker parent = {executor, load_program(executor, &plain), -1};
     plait_executable *executable = load_program(executor, &forking);
-    plait_collectives collectives = {.context = &parent, .all_reduce = fork_and_wait};
+    plait_collectives collectives = {.context = &parent, .transfer = fork_and_wait};
     plait_run run = {.symbols = (int64_t[]){0}, .collectives = &collectives};
     assert_ok(plait_executable_run(executable, &run, &fixture->error), &fixture->error);
     assert_int_equal(parent.child_status, 0);
