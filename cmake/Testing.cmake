@@ -21,12 +21,13 @@ function(plait_add_tests)
   endforeach()
 endfunction()
 
-# Adds a test that keeps its compiled kernels inside the build folder.
+# Adds a test that keeps its compiled kernels inside the build folder, and plans by nominal rates.
 #   plait_add_test(<name> <command> [<argument>...])
 function(plait_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set(environment
       XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache
+      PLAIT_CALIBRATE=off
       UBSAN_OPTIONS=print_stacktrace=1
       LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:print_suppressions=0)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT "${environment}")

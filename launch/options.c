@@ -155,6 +155,14 @@ static const char *show_max_plans(const plait_options *options) {
     return show_number(options, options->max_plans);
 }
 
+static bool parse_calibrate(plait_options *options, const char *text) {
+    return parse_switch(text, &options->calibrates);
+}
+
+static const char *show_calibrate(const plait_options *options) {
+    return options->calibrates ? "1" : "0";
+}
+
 static bool parse_strict(plait_options *options, const char *text) {
     return parse_switch(text, &options->strict);
 }
@@ -263,6 +271,8 @@ static const option table[] = {
      "how to split: auto (default), data, tensor or pipeline"},
     {"memory_limit", "SIZE", parse_memory_limit, show_memory_limit,
      "a size such as 500000, 512M or 1.5G", "bytes that a plan may use on each rank, such as 4G"},
+    {"calibrate", "on|off", parse_calibrate, show_calibrate, "on or off",
+     "plan by measured rates (default), or else by nominal ones"},
     {"strict", NULL, parse_strict, show_strict, "true or false",
      "fail on an op that Plait lacks, and do not hand it to PyTorch"},
     {"log", NULL, parse_log, show_log, "true or false",
@@ -346,6 +356,7 @@ plait_status plait_options_init(plait_options *options, plait_arena *arena, plai
     static const char *const mpirun[] = {"mpirun", NULL};
     *options = (plait_options){.arena = arena,
                                .cache_dir = default_cache_dir(arena),
+                               .calibrates = true,
                                .compiler = "cc",
                                .mpirun = mpirun,
                                .max_plans = USUAL_MAX_PLANS,
@@ -390,6 +401,17 @@ plait_status plait_options_parse_flag(plait_options *options, char *const *argv,
     if (!value)
         value = row->value_name ? argv[(*at)++] : "true";
     return assign(options, name, AS_FLAG, value, error);
+}
+
+plait_request plait_options_request(const plait_options *options, const plait_machine *machine,
+                                    const int64_t *symbols) {
+    return (plait_request){.machine = machine,
+                           .strategy = options->strategy,
+                           .memory_limit_bytes = options->memory_limit_bytes,
+                           .symbols = symbols,
+                           .cache_dir = options->cache_dir,
+                           .compiler = options->compiler,
+                           .isa = options->isa};
 }
 
 void plait_options_print_help(plait_text *text) {

@@ -21,6 +21,7 @@ typedef struct plait_options {
     bool strict;
     bool log;
     int32_t max_plans;     /* of all the models of a runtime */
+    bool calibrates;       /* plans for ranks follow measured rates, and not nominal ones */
     const char *cache_dir; /* absolute */
     const char *compiler;
     int32_t isa;               /* the best row of the table in kernels/isa.h that kernels may use */
@@ -47,6 +48,10 @@ PLAIT_MUST_CHECK plait_status plait_options_get(const plait_options *options, co
  * in the table is an error, so a command tries its own flags first. */
 PLAIT_MUST_CHECK plait_status plait_options_parse_flag(plait_options *options, char *const *argv,
                                                        int *at, plait_error *error);
+
+/* What the planner is asked under these options. It borrows all three. */
+plait_request plait_options_request(const plait_options *options, const plait_machine *machine,
+                                    const int64_t *symbols);
 
 /* A line of help for each flag. */
 void plait_options_print_help(plait_text *text);

@@ -72,6 +72,9 @@ struct plait_site {
     int64_t generation;     /* from 1; rises whenever the executors are lost, with all they held */
     int64_t clock;          /* rises whenever a resident, which plans may share, is made or freed */
     const atomic_bool *interrupted; /* its runtime's */
+    /* What calibrations have added to each executor's counts, in that generation. */
+    plait_rank_stats *probed;
+    int64_t probed_generation;
 };
 
 /* Puts recipes in the order in which to run them, largest first: a weight is in memory beside its

@@ -284,6 +284,28 @@ plait_status plait_model_file_open(plait_arena *arena, const char *path, plait_m
     return plait_error_wrap(error, "%s", path);
 }
 
+static plait_status copy_capture(plait_arena *arena, plait_span file, plait_span *capture,
+                                 plait_error *error) {
+    plait_span header;
+    PLAIT_TRY(find_header(file, &header, error));
+    plait_unpacker in;
+    plait_item root = plait_unpack_start(&in, arena, header.data, header.bytes);
+    const void *data =
+        plait_unpack_bytes(&in, plait_item_find(root, "capture"), &capture->bytes, "capture");
+    if (plait_unpack_ok(&in))
+        capture->data = plait_arena_copy(arena, data, capture->bytes);
+    return plait_unpack_finish(&in, error);
+}
+
+plait_status plait_model_file_read_capture(plait_arena *arena, const char *path,
+                                           plait_span *capture, plait_error *error) {
+    plait_span file;
+    PLAIT_TRY(plait_file_map(path, &file, error));
+    plait_status status = copy_capture(arena, file, capture, error);
+    plait_file_unmap(file);
+    return status == PLAIT_OK ? status : plait_error_wrap(error, "%s", path);
+}
+
 static bool has_same_contents(const plait_model_file *file) {
     plait_arena *arena = plait_arena_create();
     plait_model_file again = {.mapping = file->mapping};

@@ -31,6 +31,10 @@ PLAIT_MUST_CHECK plait_status plait_model_file_write(const char *path, const voi
  * there is nothing to close. */
 PLAIT_MUST_CHECK plait_status plait_model_file_open(plait_arena *arena, const char *path,
                                                     plait_model_file *file, plait_error *error);
+/* Copies the encoded capture into `arena`. It verifies only the header, and reads no weight. */
+PLAIT_MUST_CHECK plait_status plait_model_file_read_capture(plait_arena *arena, const char *path,
+                                                            plait_span *capture,
+                                                            plait_error *error);
 /* A mapping follows its file, so a `cp` over that would change weights or take their pages away.
  * Fails if the contents are no longer those that were opened. Costs one fstat while the file is
  * untouched. */

@@ -20,6 +20,7 @@ static const char usage[] =
     "  plait run [OPTION]... MODEL [[NAME=]INPUT.npy]...\n"
     "  plait run [OPTION]... SCRIPT.py [ARGUMENT]...\n"
     "  plait explain [OPTION]... MODEL [[NAME=]INPUT.npy]...   show the plan\n"
+    "  plait bench [OPTION]... MODEL [[NAME=]INPUT.npy]...     time it on 1, 2, 4, ... ranks\n"
     "  plait topo [OPTION]...                                  show each rank's cores\n"
     "  plait --help | --version\n"
     "\n"
@@ -35,13 +36,31 @@ static const char usage[] =
     "  -v, --verbose         show the plan, each rank's cores and the time of a warm call\n"
     "  --python PROGRAM      the interpreter for a script\n"
     "\n"
+    "Options of explain:\n"
+    "  --cluster FILE        plan for the cluster that the file describes, and start no ranks\n"
+    "  --time-rank R         also time the kernels of that cluster's rank R on this host\n"
+    "\n"
+    "Options of bench:\n"
+    "  -o, --output DIR      also write bench.json and bench.svg there\n"
+    "  --counts LIST         the numbers of ranks, such as 2,3,6 (default: powers of 2, and all)\n"
+    "  --strategies LIST     the strategies to compare (default: auto,data,tensor,pipeline)\n"
+    "  --scaling KIND        only strong or only weak scaling\n"
+    "  --seconds S           how long to time each row (default: 1)\n"
+    "  --rounds N            keep all rows loaded, and time them in N turns (default: 1)\n"
+    "  --pause MS            wait so long before each call\n"
+    "\n"
+    "Options of topo:\n"
+    "  --describe            measure the ranks and links anew, and print a file for --cluster\n"
+    "\n"
     "Options of every command, also read from variables such as PLAIT_THREADS:\n";
 
 static const struct {
     const char *name;
     plait_command *function;
-} commands[] = {
-    {"run", plait_command_run}, {"explain", plait_command_explain}, {"topo", plait_command_topo}};
+} commands[] = {{"run", plait_command_run},
+                {"explain", plait_command_explain},
+                {"bench", plait_command_bench},
+                {"topo", plait_command_topo}};
 
 static int complain(const plait_error *error, int status) {
     (void)fflush(stdout);
@@ -56,14 +75,17 @@ static int print_help(plait_arena *arena) {
     return EXIT_SUCCESS;
 }
 
-static int perform(plait_arena *arena, plait_command *function, char **argv) {
+static int perform(plait_arena *arena, const char *name, plait_command *function, char **argv) {
     plait_command_line line;
     plait_error error;
-    if (plait_command_line_parse(arena, argv, function == plait_command_run, &line, &error) !=
-        PLAIT_OK)
+    if (plait_command_line_parse(arena, name, argv, &line, &error) != PLAIT_OK)
         return complain(&error, EXIT_USAGE);
     if (line.help)
         return print_help(arena);
+    if (function != plait_command_topo && !line.script && line.operand_count == 0) {
+        plait_error_set(&error, PLAIT_INVALID, "no model file is given; see plait --help");
+        return complain(&error, EXIT_FAILURE);
+    }
     plait_runtime *runtime =
         plait_runtime_create(realpath("/proc/self/exe", PLAIT_NEW(arena, char, PATH_MAX)));
     plait_status status = runtime ? function(runtime, &line, &error)
@@ -78,7 +100,7 @@ static int perform(plait_arena *arena, plait_command *function, char **argv) {
 static int control(plait_arena *arena, const char *name, char **argv) {
     for (int32_t i = 0; i < PLAIT_COUNT_OF(commands); i++)
         if (strcmp(name, commands[i].name) == 0)
-            return perform(arena, commands[i].function, argv + 2);
+            return perform(arena, name, commands[i].function, argv + 2);
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
         return print_help(arena);
     if (strcmp(name, "--version") == 0)
@@ -87,7 +109,8 @@ static int control(plait_arena *arena, const char *name, char **argv) {
     if (*name)
         plait_error_set(&error, PLAIT_INVALID, "unknown command '%s'; see plait --help", name);
     else
-        plait_error_set(&error, PLAIT_INVALID, "give a command: run, explain, topo or --help");
+        plait_error_set(&error, PLAIT_INVALID,
+                        "give a command: run, explain, bench, topo or --help");
     return complain(&error, EXIT_USAGE);
 }
 
@@ -97,6 +120,9 @@ int main(int argc, char **argv) {
         return plait_keeper_main(argv[2], argv + 3);
     if (argc > 2 && strcmp(name, PLAIT_RANK_COMMAND) == 0)
         return plait_rank_main(argv[2]);
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(commands); i++)
+        if (strcmp(name, commands[i].name) == 0 && !getenv(PLAIT_FOLDER_VARIABLE))
+            plait_hint_at_binding(name, argv + 2);
     /* Ranks leave even the parsing to the controller, so that each complaint is made once. */
     int32_t rank;
     int32_t rank_count;

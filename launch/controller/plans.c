@@ -70,6 +70,34 @@ static void log_miss(const plait_model *model, const plait_deployment *chosen) {
               chosen->plan ? "picking" : "building");
 }
 
+plait_deployment plait_deployment_make(plait_plan *plan, const plait_graph *graph, plait_site *site,
+                                       int64_t id) {
+    plait_deployment made = {.plan = plan,
+                             .shares = PLAIT_NEW(plan->arena, plait_share, plan->program_count),
+                             .copied = PLAIT_NEW(plan->arena, bool, graph->source_count),
+                             .read_in_place = PLAIT_NEW(plan->arena, bool, graph->source_count),
+                             .site = site,
+                             .id = id};
+    for (int32_t i = 0; i < plan->program_count; i++)
+        made.shares[i] = make_share(&made, &plan->programs[i]);
+    return made;
+}
+
+/* For a plan whose machine had only the job's first ranks. */
+static void add_idle_ranks(plait_plan *plan, int32_t rank_count) {
+    if (plan->program_count >= rank_count)
+        return;
+    plait_program *programs = PLAIT_NEW(plan->arena, plait_program, rank_count);
+    for (int32_t r = 0; r < plan->program_count; r++) {
+        programs[r] = plan->programs[r];
+        for (int32_t i = 0; i < programs[r].main.step_count; i++)
+            if (programs[r].main.steps[i].group.count == 0)
+                programs[r].main.steps[i].group = (plait_group){0, 1, plan->program_count};
+    }
+    plan->programs = programs;
+    plan->program_count = rank_count;
+}
+
 static plait_status compile(plait_model *model, const plait_request *request,
                             plait_deployment *deployment, plait_error *error) {
     const plait_graph *graph = model->binding.graph;
@@ -83,15 +111,10 @@ static plait_status compile(plait_model *model, const plait_request *request,
     runtime->plan_count++;
     runtime->counts.compiles++;
     runtime->counts.cache_hits += plan->from_cache;
-    *deployment =
-        (plait_deployment){.plan = plan,
-                           .shares = PLAIT_NEW(plan->arena, plait_share, plan->program_count),
-                           .copied = PLAIT_NEW(plan->arena, bool, graph->source_count),
-                           .read_in_place = PLAIT_NEW(plan->arena, bool, graph->source_count),
-                           .site = plan->in_process ? model->local : model->ranks,
-                           .id = ++runtime->serial};
-    for (int32_t i = 0; i < plan->program_count; i++)
-        deployment->shares[i] = make_share(deployment, &plan->programs[i]);
+    if (!plan->in_process)
+        add_idle_ranks(plan, model->ranks->executor_count);
+    *deployment = plait_deployment_make(plan, graph, plan->in_process ? model->local : model->ranks,
+                                        ++runtime->serial);
     return PLAIT_OK;
 }
 
@@ -103,6 +126,13 @@ static plait_status size_share(const plait_share *share, const int64_t *symbols,
         share->inputs[i] = plait_box_make(&routine->inputs[i], share->values);
     for (int32_t i = 0; i < routine->output_count; i++)
         share->outputs[i] = plait_box_make(&routine->outputs[i], share->values);
+    return PLAIT_OK;
+}
+
+plait_status plait_deployment_size(const plait_deployment *deployment, const int64_t *symbols,
+                                   plait_error *error) {
+    for (int32_t i = 0; i < deployment->plan->program_count; i++)
+        PLAIT_TRY(size_share(&deployment->shares[i], symbols, error));
     return PLAIT_OK;
 }
 
@@ -126,22 +156,16 @@ plait_status plait_model_invalidate(plait_model *model, plait_error *error) {
 
 static plait_status switch_plan(plait_model *model, plait_error *error) {
     if (!model->machine)
-        PLAIT_TRY(plait_machine_find(model->arena, model->runtime, &model->options, &model->machine,
-                                     error));
-    plait_request request = {.machine = model->machine,
-                             .strategy = model->options.strategy,
-                             .memory_limit_bytes = model->options.memory_limit_bytes,
-                             .symbols = model->binding.symbols,
-                             .cache_dir = model->options.cache_dir,
-                             .compiler = model->options.compiler,
-                             .isa = model->options.isa};
+        PLAIT_TRY(plait_machine_find(model->runtime, &model->options, model->local, model->ranks,
+                                     &model->machine, error));
+    plait_request request =
+        plait_options_request(&model->options, model->machine, model->binding.symbols);
     plait_deployment *chosen = &model->plans[plait_plan_classify(model->binding.graph, &request)];
     if (model->options.log && model->current && model->current != chosen)
         log_miss(model, chosen);
     if (!chosen->plan)
         PLAIT_TRY(compile(model, &request, chosen, error));
-    for (int32_t i = 0; i < chosen->plan->program_count; i++)
-        PLAIT_TRY(size_share(&chosen->shares[i], model->binding.symbols, error));
+    PLAIT_TRY(plait_deployment_size(chosen, model->binding.symbols, error));
     if (model->current && model->current != chosen) {
         model->is_supplied = false;
         PLAIT_TRY(invalidate(model, model->current, error));

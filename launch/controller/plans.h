@@ -15,4 +15,11 @@ PLAIT_MUST_CHECK plait_status plait_plans_deploy(plait_model *model, plait_error
 /* Frees the plans, here and at their sites. */
 void plait_plans_drop(plait_model *model);
 
+/* One that is not installed yet. What it needs comes from the plan's arena. */
+plait_deployment plait_deployment_make(plait_plan *plan, const plait_graph *graph, plait_site *site,
+                                       int64_t id);
+/* Fits its shares to these symbols. */
+PLAIT_MUST_CHECK plait_status plait_deployment_size(const plait_deployment *deployment,
+                                                    const int64_t *symbols, plait_error *error);
+
 #endif

@@ -158,6 +158,10 @@ static plait_stats *copy_stats(const plait_stats *counts, plait_site *site) {
     stats->rank_count = rank_count;
     for (int32_t i = 0; i < rank_count; i++) {
         ranks[i] = site->ops->report(site, i);
+        if (site->probed_generation == site->generation) {
+            ranks[i].kernels_run -= site->probed[i].kernels_run;
+            ranks[i].bytes_sent -= site->probed[i].bytes_sent;
+        }
         ranks[i].cpus = memcpy(cpus, ranks[i].cpus, (size_t)ranks[i].cpu_count * sizeof *cpus);
         ranks[i].host = memcpy(names, ranks[i].host, strlen(ranks[i].host) + 1);
         cpus += ranks[i].cpu_count;

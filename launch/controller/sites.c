@@ -92,7 +92,8 @@ plait_status plait_runtime_find_sites(plait_runtime *runtime, const plait_option
         plait_placement host;
         PLAIT_TRY(
             plait_placement_find(options->arena, &(plait_placement_request){0}, &host, error));
-        on_each_host = host.numa_nodes;
+        /* A CPU quota may allow fewer threads than there are nodes. */
+        on_each_host = host.numa_nodes < host.threads ? host.numa_nodes : host.threads;
     }
     int32_t rank_count = options->ranks > 0 ? options->ranks : 0;
     const char *hosts = NULL;

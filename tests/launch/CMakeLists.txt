@@ -50,3 +50,6 @@ if(NOT PLAIT_SANITIZE)
                        env PLAIT_HOSTS=node0,node1 PLAIT_THREADS=1
                        $<TARGET_FILE:launch_calls> 3 tensor $<TARGET_FILE:launch_races>)
 endif()
+
+target_sources(launch_test_rates PRIVATE ${PROJECT_SOURCE_DIR}/launch/command/cluster.c
+                                         ${PROJECT_SOURCE_DIR}/launch/command/arguments.c)

@@ -7,6 +7,7 @@ import torch
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "pretrained: downloads a model from Hugging Face")
+    os.environ.setdefault("PLAIT_CALIBRATE", "off")  # Plans must not depend on the load.
     if "PLAIT_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="plait-tests-")
         config.add_cleanup(cache.cleanup)
