@@ -138,7 +138,7 @@ static plait_status prepare(const session *s, plait_bench_point *point, plait_er
     plait_tensor *shapes = PLAIT_NEW(s->bench.arena, plait_tensor, call->model->info.output_count);
     PLAIT_TRY(plait_model_shape_outputs(call->model, &call->arguments, shapes, error));
     plait_status status = plan_and_run(s, point, error);
-    if (status != PLAIT_INVALID && status != PLAIT_UNSPLITTABLE)
+    if (status != PLAIT_INVALID && status != PLAIT_UNSPLITTABLE && status != PLAIT_UNSUPPORTED)
         return status;
     point->refusal = plait_arena_printf(s->bench.arena, "%s", error->message);
     return PLAIT_OK;
