@@ -23,14 +23,18 @@ typedef struct plait_kernel_family {
     int32_t count;
 } family;
 
+#define PRODUCT(variant)                                                                           \
+    { "plait_drive_product", variant "#include \"product.c\"\n#include \"tile.c\"\n" }
+
 static const struct {
     const char *symbol;
     const char *source;
 } drivers[PLAIT_DRIVER_COUNT] = {
-    [PLAIT_DRIVER_PRODUCT] = {"plait_drive_product",
-                              "#include \"product.c\"\n#include \"tile.c\"\n"},
-    [PLAIT_DRIVER_PAIRS] = {"plait_drive_product",
-                            "#define PAIRS 1\n#include \"product.c\"\n#include \"tile.c\"\n"},
+    [PLAIT_DRIVER_PRODUCT] = PRODUCT(""),
+    [PLAIT_DRIVER_PAIRS] = PRODUCT("#define PAIRS 1\n"),
+    [PLAIT_DRIVER_QUADS] = PRODUCT("#define QUADS 1\n"),
+    [PLAIT_DRIVER_CODES] = PRODUCT("#define CODES 1\n"),
+    [PLAIT_DRIVER_CODED_PAIRS] = PRODUCT("#define CODES 1\n#define PAIRS 1\n"),
     [PLAIT_DRIVER_DEPTHWISE] = {"plait_drive_depthwise", "#include \"depthwise.c\"\n"},
     [PLAIT_DRIVER_STRIPS] = {"plait_drive_strips", "#include \"strips.c\"\n"},
     [PLAIT_DRIVER_WINOGRAD] = {"plait_drive_winograd",

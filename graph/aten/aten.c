@@ -15,6 +15,7 @@ static const aten_op *const families[] = {
     aten_scatter_ops,     aten_sort_ops,          aten_comparison_ops,   aten_elementary_ops,
     aten_special_ops,     aten_bits_ops,          aten_distance_ops,     aten_histogram_ops,
     aten_trilinear_ops,   aten_random_ops,        aten_strided_ops,      aten_grouped_ops,
+    aten_quantized_ops,
 };
 
 static const aten_op *find_op(const char *name) {

@@ -38,7 +38,7 @@ extern const aten_op aten_pointwise_ops[], aten_activation_ops[], aten_view_ops[
     aten_product_ops[];
 extern const aten_op aten_comparison_ops[], aten_elementary_ops[], aten_special_ops[],
     aten_bits_ops[], aten_distance_ops[], aten_histogram_ops[], aten_trilinear_ops[];
-extern const aten_op aten_scatter_ops[], aten_sort_ops[];
+extern const aten_op aten_scatter_ops[], aten_sort_ops[], aten_quantized_ops[];
 extern const aten_op aten_random_ops[], aten_strided_ops[], aten_grouped_ops[];
 extern const aten_op aten_convolution_ops[], aten_unfold_ops[], aten_average_pool_ops[],
     aten_max_pool_ops[], aten_padding_ops[], aten_resample_ops[], aten_area_ops[],

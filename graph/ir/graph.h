@@ -70,7 +70,8 @@ typedef struct plait_conv_geometry {
  * byte by byte, so the fields are ordered to leave no padding. */
 typedef struct plait_attrs {
     /* source: its port; collective: its place among the effects; step, carry: a number that keeps
-     * it apart from others; history: the place of its carry in the loop */
+     * it apart from others; history: the place of its carry in the loop; matmul: the coding of
+     * operand 1 */
     int32_t index;
     int32_t dim;                   /* slice, window, pad, concat, scan */
     plait_function function;       /* map, scatter, reduce, scan, all-reduce */
@@ -82,7 +83,7 @@ typedef struct plait_attrs {
     double real;      /* constant of a float type; attention: scale */
     plait_size start; /* size: the value; slice: first element; pad: elements before; step: trips */
     plait_size units; /* all-gather: how many indivisible parts the dimension has */
-    int64_t step;     /* slice, window */
+    int64_t step;     /* slice, window; matmul: the group of its codes */
     int64_t dilation; /* window */
     plait_conv_geometry conv;
     int64_t panel;       /* matmul, convolution: the width that operand 1 is packed to, or 0 */

@@ -37,7 +37,7 @@ static plait_size cost_matmul(plait_sizes *sizes, const plait_node *node) {
 
 static plait_size cost_conv(plait_sizes *sizes, const plait_node *node) {
     const plait_shape *weight = &node->args[1]->shape;
-    int32_t first = node->attrs.panel ? 2 : 1, end = weight->dims - (node->attrs.panel != 0);
+    int32_t first = node->attrs.panel ? 2 : 1, end = first + node->shape.dims - 1;
     return multiply_adds(sizes, node, plait_size_product(sizes, weight->at + first, end - first));
 }
 

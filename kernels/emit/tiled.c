@@ -43,37 +43,49 @@ static void need_scratch(plait_emitter *e, int64_t floats, plait_size zeros, pla
                        plait_size_affine(e->sizes, taps, PLAIT_TABLE_ROWS * sizeof(void *), 0));
 }
 
-/* A count of an operand's elements, as one of the driver's, which may be pairs. */
-static plait_size in_units(const plait_emitter *e, plait_size count) {
-    bool in_pairs = e->nest->anchor->args[0]->dtype == PLAIT_BF16;
-    return plait_size_div(e->sizes, count, plait_size_const(e->sizes, in_pairs ? 2 : 1));
+/* A count of an operand's elements, as one of the driver's, which may be pairs or quads. */
+static plait_size in_units(const plait_emitter *e, int32_t operand, plait_size count) {
+    int32_t bytes = plait_dtypes[e->nest->anchor->args[operand]->dtype].bytes;
+    return plait_size_div(e->sizes, count, plait_size_const(e->sizes, bytes < 4 ? 4 / bytes : 1));
+}
+
+/* The variant of runtime/product.c for the operands' types. */
+static plait_driver_kind choose_product(plait_value node) {
+    bool in_pairs = node->args[0]->dtype == PLAIT_BF16;
+    if (node->op == PLAIT_OP_MATMUL && node->attrs.integer == PLAIT_CODED)
+        return in_pairs ? PLAIT_DRIVER_CODED_PAIRS : PLAIT_DRIVER_CODES;
+    return node->dtype == PLAIT_I32 ? PLAIT_DRIVER_QUADS
+           : in_pairs               ? PLAIT_DRIVER_PAIRS
+                                    : PLAIT_DRIVER_PRODUCT;
 }
 
 static void describe_matmul(plait_emitter *e, plait_scope *scope) {
     plait_value node = e->nest->anchor;
     const plait_memory *a = operand_memory(e, 0), *b = operand_memory(e, 1);
     int32_t batch_dims = node->shape.dims - 2;
-    plait_size depth = in_units(e, node->args[0]->shape.at[batch_dims + 1]);
+    plait_size depth = in_units(e, 0, node->args[0]->shape.at[batch_dims + 1]);
     set(e, scope, "images", node->shape.at[batch_dims]);
-    set(e, scope, "image_stride", in_units(e, a->strides[batch_dims]));
+    set(e, scope, "image_stride", in_units(e, 0, a->strides[batch_dims]));
     set(e, scope, "columns", node->shape.at[batch_dims + 1]);
     set(e, scope, "depth", depth);
     plait_scope_line(scope, "    .batch_dims = %d,", batch_dims);
     for (int32_t d = 0; d < batch_dims; d++)
-        set_batch(e, scope, d, node->shape.at[d], in_units(e, a->strides[d]),
-                  in_units(e, b->strides[d]));
+        set_batch(e, scope, d, node->shape.at[d], in_units(e, 0, a->strides[d]),
+                  in_units(e, 1, b->strides[d]));
     if (node->attrs.panel) {
-        e->task.driver =
-            node->args[0]->dtype == PLAIT_BF16 ? PLAIT_DRIVER_PAIRS : PLAIT_DRIVER_PRODUCT;
+        e->task.driver = choose_product(node);
         int64_t floats = PLAIT_BLOCK_ROWS * node->attrs.panel;
         if (node->attrs.integer != PLAIT_PACKED) {
             plait_scope_line(scope, "    .packing = %" PRId64 ",", node->attrs.integer);
             /* Two rows of bfloat16 are as many pairs as one has elements. */
             plait_size stride = b->strides[batch_dims];
             set(e, scope, "b_stride",
-                node->attrs.integer == PLAIT_BY_ROWS ? stride : in_units(e, stride));
+                node->attrs.integer == PLAIT_BY_ROWS ? stride : in_units(e, 1, stride));
             floats += cache_bytes(e) / 8 / (int64_t)sizeof(float);
         }
+        if (node->attrs.integer == PLAIT_CODED)
+            plait_scope_line(scope, "    .coding = %d, .group = %" PRId64 ",", node->attrs.index,
+                             node->attrs.step);
         need_scratch(e, floats, depth, plait_size_const(e->sizes, 1));
     } else {
         e->task.driver = PLAIT_DRIVER_BLAS;
@@ -123,16 +135,16 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
     e->task.driver = (plait_driver_kind)node->attrs.integer;
     plait_size depth = weight->at[2 + slides], all_taps = plait_size_const(e->sizes, 1);
     set(e, scope, "images", node->shape.at[0]);
-    set(e, scope, "image_stride", x->strides[0]);
+    set(e, scope, "image_stride", in_units(e, 0, x->strides[0]));
     set(e, scope, "columns", plait_size_div(e->sizes, node->shape.at[1 + slides], weight->at[0]));
     plait_scope_line(scope, "    .batch_dims = 1,");
-    set_batch(e, scope, 0, weight->at[0], depth, operand_memory(e, 1)->strides[0]);
+    set_batch(e, scope, 0, weight->at[0], depth, in_units(e, 1, operand_memory(e, 1)->strides[0]));
     plait_scope_line(scope, "    .slide_count = %d,", slides);
     for (int32_t d = 0; d < slides; d++) {
-        plait_size taps = weight->at[2 + d];
+        plait_size taps = weight->at[2 + d], stride = in_units(e, 0, x->strides[1 + d]);
         /* Taps that follow one another in memory are one longer tap. */
         if (e->task.driver == PLAIT_DRIVER_PRODUCT && d + 1 == slides && stays_inside(e, d) &&
-            x->strides[1 + d] == depth) {
+            stride == depth) {
             depth = plait_size_mul(e->sizes, depth, taps);
             taps = plait_size_const(e->sizes, 1);
         }
@@ -145,16 +157,20 @@ static void describe_conv(plait_emitter *e, plait_scope *scope) {
             plait_emit_size(e, node->shape.at[1 + d]),
             plait_emit_size(e, node->args[0]->shape.at[1 + d]), plait_emit_size(e, taps),
             geometry->stride[d], geometry->padding[d], geometry->dilation[d],
-            plait_emit_size(e, x->strides[1 + d]));
+            plait_emit_size(e, stride));
     }
     set(e, scope, "depth", depth);
     need_conv_scratch(e, depth, all_taps);
+    if (e->task.driver == PLAIT_DRIVER_PRODUCT)
+        e->task.driver = choose_product(node);
 }
 
 static void describe_product(plait_emitter *e, plait_scope *scope) {
     plait_scope_line(scope, "const plait_product problem = {");
     plait_scope_line(scope, "    .a = %s,", operand_data(e, 0));
     plait_scope_line(scope, "    .b = %s,", operand_data(e, 1));
+    if (e->nest->anchor->arg_count > 2)
+        plait_scope_line(scope, "    .b_parameters = %s,", operand_data(e, 2));
     plait_scope_line(scope, "    .cache_bytes = %" PRId64 ",", cache_bytes(e));
     (e->nest->anchor->op == PLAIT_OP_CONV ? describe_conv : describe_matmul)(e, scope);
 }

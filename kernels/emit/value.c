@@ -48,8 +48,15 @@ static int32_t emit_accumulator(plait_emitter *e, plait_scope *scope, plait_func
     return name;
 }
 
+static bool is_conversion(const plait_expr *expr) {
+    return expr->kind == PLAIT_EXPR_CAST && !expr->node->attrs.integer;
+}
+
 static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
     plait_dtype from = expr->args[0]->dtype, to = expr->dtype;
+    if (from == PLAIT_BF16 && is_conversion(expr) && is_conversion(expr->args[0]))
+        return plait_emit_format(e, "round_to_bf16(v%d)",
+                                 plait_emit_value(e, expr->args[0]->args[0]));
     const char *x = plait_emit_format(e, "v%d", plait_emit_value(e, expr->args[0]));
     const char *from_name = plait_dtypes[from].short_name;
     if (expr->node->attrs.integer)

@@ -192,10 +192,15 @@ INLINE vf32 widen_from_bf16(vbf16 x) {
     return (vf32)((vu32)widen_from_i16(x) << 16);
 }
 
-INLINE vbf16 narrow_to_bf16(vf32 x) {
+/* Narrowing and widening again, without leaving the lanes. */
+INLINE vf32 round_to_bf16(vf32 x) {
     vu32 bits = (vu32)x;
-    vi32 rounded = (vi32)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
-    return narrow_to_i16(where_i32(ne_f32(x, x), splat_i32(0x7fc0), rounded));
+    vu32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+    return where_f32(ne_f32(x, x), (vf32)splat_i32(0x7fc00000), (vf32)rounded);
+}
+
+INLINE vbf16 narrow_to_bf16(vf32 x) {
+    return narrow_to_i16((vi32)((vu32)round_to_bf16(x) >> 16));
 }
 
 #if defined(__F16C__)

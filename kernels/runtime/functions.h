@@ -34,10 +34,21 @@
         return x.whole;                                                                            \
     }
 
-SLEEF_UNARY(floor, floor, )
-SLEEF_UNARY(ceil, ceil, )
-SLEEF_UNARY(trunc, trunc, )
-SLEEF_UNARY(round, rint, )
+#if defined(__AVX512F__)
+#define ROUNDING_F32(name, theirs, mode)                                                           \
+    BY_INSTRUCTION(name##_f32, f32, f32, "vrndscaleps $" mode ",")
+#elif defined(__AVX2__)
+#define ROUNDING_F32(name, theirs, mode) BY_INSTRUCTION(name##_f32, f32, f32, "vroundps $" mode ",")
+#else
+#define ROUNDING_F32(name, theirs, mode) SLEEF_UNARY_F32(name, theirs, )
+#endif
+#define ROUNDING(name, theirs, mode)                                                               \
+    ROUNDING_F32(name, theirs, mode) SLEEF_UNARY_F64(name, theirs, )
+
+ROUNDING(round, rint, "8")
+ROUNDING(floor, floor, "9")
+ROUNDING(ceil, ceil, "10")
+ROUNDING(trunc, trunc, "11")
 SLEEF_UNARY(exp2, exp2, _u10)
 SLEEF_UNARY(log2, log2, _u10)
 SLEEF_UNARY(log10, log10, _u10)

@@ -1,9 +1,16 @@
-/* The loop nest of float32 matmul and convolution.
+/* The loop nest of matmul and convolution, for any element that a tile takes.
  *
  * Scratch: a block's sums, a slice of a panel unless `b` is packed, then the windows. */
+#include "codes.h"
+#include "dot.h"
 #include "pack.h"
 #include "share.h"
 #include "windows.h"
+
+/* If set, `b` is coded. */
+#ifndef CODES
+#define CODES 0
+#endif
 
 enum { SOON_BYTES = 2 << 10, SHORT_SLICE_BYTES = 16 << 10 };
 
@@ -27,7 +34,10 @@ static void take_slice(const block *work, tile_job *job, i64 k, const plait_tile
     const i64 stride = work->product->b_stride;
     job->b = work->packed;
     job->b_stride = PANEL;
-    if (work->product->packing == PLAIT_BY_COLUMNS) {
+    if (CODES) {
+        const i64 each = PAIRS ? 2 : 1;
+        decode(work->product, tile, (range){k * each, (k + job->count) * each}, 0, work->packed);
+    } else if (work->product->packing == PLAIT_BY_COLUMNS) {
         pack_columns(work->packed, work->b + tile->column * stride + k, stride, job->count,
                      tile->columns);
     } else if (PAIRS) {
@@ -59,12 +69,53 @@ INLINE void look_ahead(const block *work, plait_tile *tile) {
                         : min(work->ahead, work->mine.rows.end - end);
 }
 
+static i32 sum_bytes(const block *work, i64 row) {
+    const i64 depth = work->product->depth;
+    vi32 sums = {0};
+    for (i64 tap = 0; tap < work->windows.taps; tap++)
+        for (i64 k = 0; k < depth; k += LANES)
+            sums = dot_quads(
+                (vi32)load_up_to(work->windows.table[tap * PLAIT_TABLE_ROWS + row] + k, depth - k),
+                splat_i32(0x01010101), sums);
+    FOLD_LANES(add_i32, sums);
+    return sums[0];
+}
+
+/* The zero points of the tile's columns, or NULL if they are all zero, as they nearly always are.
+ */
+INLINE const i32 *find_zeros(const block *work, const plait_tile *tile) {
+    const i32 *zeros = work->product->b_parameters;
+    if (!QUADS || !zeros)
+        return 0;
+    zeros += work->batch * round_up(work->product->columns, PANEL) + tile->column;
+    vi32 any = {0};
+    for (i64 at = 0; at < tile->columns; at += LANES)
+        any |= load_i32(zeros + at);
+    return lane_bits(any != 0) ? zeros : 0;
+}
+
+static void take_off_zeros(const block *work, const plait_tile *tile, const i32 *zeros) {
+    for (i64 row = 0; row < tile->rows; row++) {
+        i32 *sums = (i32 *)tile->data + row * PANEL;
+        const i32 total = sum_bytes(work, tile->row - work->row + row);
+        for (i64 at = 0; at < tile->columns; at += LANES)
+            store_i32(sums + at, load_i32(sums + at) - load_i32(zeros + at) * total, LANES);
+    }
+}
+
 /* Columns of one panel against every row of the block. `next` is the column that follows. */
 static void multiply_panel(block *work, range columns, i64 next) {
     const plait_product *product = work->product;
     i64 total = work->windows.taps * product->depth, tile_count = ceil_div(work->rows, TILE_ROWS);
     plait_tile done = {.stride = PANEL, .batch = work->batch, .column = columns.begin};
     done.columns = columns.end - columns.begin;
+    if (CODES && !PAIRS && work->rows == 1) {
+        done.data = work->sums, done.row = work->row, done.rows = 1;
+        decode(product, &done, (range){0, total}, work->windows.table[0], work->sums);
+        product->finish(work->call, &done);
+        return;
+    }
+    const i32 *zeros = find_zeros(work, &done);
     tile_job job = {.tap_stride = PLAIT_TABLE_ROWS, .depth = product->depth};
     job.b_stride = job.sums_stride = PANEL;
     /* The tiles fetch the next slice between them, and skip lines if they are too few. */
@@ -101,6 +152,8 @@ static void multiply_panel(block *work, range columns, i64 next) {
             job.ahead += job.count * job.ahead_step;
             done.row = work->row + row;
             look_ahead(work, &done);
+            if (k == total && zeros)
+                take_off_zeros(work, &done, zeros);
             if (k == total)
                 product->finish(work->call, &done);
         }
@@ -138,9 +191,10 @@ static void plan_next_rows(block *work, const float *a) {
  * best with slices that stay in the first-level cache. */
 static i64 choose_slice(const block *work, i64 total, i64 longest) {
     const i64 count = ceil_div(work->mine.rows.end - work->mine.rows.begin, TILE_ROWS);
-    if (work->product->packing == PLAIT_PACKED && count > 1 && count <= 3)
+    if (count <= 3 && (CODES || (work->product->packing == PLAIT_PACKED && count > 1)))
         longest = min(longest, SHORT_SLICE_BYTES / (PANEL * (i64)sizeof(float)));
-    return total <= longest ? total : ceil_div(total, ceil_div(total, longest));
+    return total <= longest ? total
+                            : round_up(ceil_div(total, ceil_div(total, longest)), 1 + CODES);
 }
 
 EXPORT plait_driver plait_drive_product;

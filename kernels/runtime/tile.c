@@ -1,12 +1,14 @@
 #include "tile.h"
+#include "dot.h"
 
 INLINE vf32 add_products(vf32 a, vf32 b, vf32 sums) {
-#if PAIRS
-    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
-    return sums;
-#else
-    return multiply_add(a, b, sums);
-#endif
+    return PAIRS   ? dot_pairs(a, b, sums)
+           : QUADS ? (vf32)dot_quads((vi32)a, (vi32)b, (vi32)sums)
+                   : multiply_add(a, b, sums);
+}
+
+INLINE vf32 add_sums(vf32 a, vf32 b) {
+    return QUADS ? (vf32)((vi32)a + (vi32)b) : a + b;
 }
 
 INLINE void multiply(const tile_job *job, const int rows, const int vectors,
@@ -43,7 +45,7 @@ INLINE void multiply(const tile_job *job, const int rows, const int vectors,
     /* Earlier sums come in last, so that rounding errors grow only with the length of a slice. */
     if (job->accumulate)
         UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
-            sums[row][v] += load_f32(to + row * stride + v * LANES);
+            sums[row][v] = add_sums(sums[row][v], load_f32(to + row * stride + v * LANES));
     UNROLL for (i64 row = 0; row < rows; row++) UNROLL for (i64 v = 0; v < vectors; v++)
         store_f32(to + row * stride + v * LANES, sums[row][v], LANES);
 }

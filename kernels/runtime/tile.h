@@ -8,6 +8,10 @@
 #ifndef PAIRS
 #define PAIRS 0
 #endif
+/* If set, it is four bytes, unsigned in `a` and signed in `b`, and the sums are int32. */
+#ifndef QUADS
+#define QUADS 0
+#endif
 
 enum { PANEL = TILE_VECTORS * LANES, LINE_BYTES = 64 };
 

@@ -51,15 +51,29 @@ typedef enum plait_packing {
     PLAIT_PACKED,     /* [panel][tap][depth][column of the panel] */
     PLAIT_BY_ROWS,    /* [depth][column] */
     PLAIT_BY_COLUMNS, /* [column][depth] */
+    PLAIT_CODED,      /* bytes, as [half panel][depth][column of the half] */
 } plait_packing;
+
+/* What a byte of a coded operand stands for. */
+typedef enum plait_coding {
+    PLAIT_PLAIN_CODES,   /* itself */
+    PLAIT_SCALED_CODES,  /* (code - zero) * scale */
+    PLAIT_ROUNDED_CODES, /* that, rounded to bfloat16 */
+} plait_coding;
 
 /* For each batch, a matrix of rows by columns. A row is an image and a place in it; it multiplies
  * `depth` consecutive elements of `a` at each tap. A plain matmul has one tap, and an image for
- * each row. For BLAS, `b` is [depth][column] without gaps. */
+ * each row. For BLAS, `b` is [depth][column] without gaps. Where a driver multiplies pairs or
+ * quads, each of those counts as an element. */
 typedef struct plait_product {
     const void *a, *b;
     plait_packing packing; /* of `b`; a convolution's is packed */
     int64_t b_stride;      /* unless it is packed */
+    /* Of quads: NULL, or int32 zero points as [batch][column], in whole panels. Of codes that are
+     * scaled: [half panel][group][zero, then scale][column of the half], with `group` k in each. */
+    const void *b_parameters;
+    int64_t group;
+    plait_coding coding;
     int64_t images, image_stride;
     int64_t columns, depth;
     int64_t slide_count;

@@ -7,7 +7,7 @@
 
 /* A convolution with channels last: x is [N, spatial..., C], and the result [N, outputs..., O]. */
 typedef struct convolution {
-    plait_value x, weight;
+    plait_value x, weight, zeros;
     plait_conv_geometry geometry; /* with the padding that goes before x */
     plait_size after[PLAIT_MAX_SPATIAL_DIMS];
     int32_t slides;
@@ -16,7 +16,7 @@ typedef struct convolution {
 } convolution;
 
 static void pad_explicitly(const selector *s, convolution *conv) {
-    plait_value zero = plait_build_real(s->graph, conv->weight->dtype, 0);
+    plait_value zero = conv->x ? plait_build_real(s->graph, conv->x->dtype, 0) : NULL;
     for (int32_t d = 0; d < conv->slides; d++) {
         plait_size padding = select_const(s, conv->geometry.padding[d]);
         conv->x = plait_build_pad(s->graph, conv->x, 1 + d, padding, conv->after[d], zero);
@@ -85,8 +85,8 @@ static plait_value convolve_as_matmul(const selector *s, convolution conv) {
         plait_build_reshape(graph, windows(s, conv), &(plait_shape){3, {rows, groups, depth}});
     plait_value b = plait_build_reshape(graph, conv.weight,
                                         &(plait_shape){3, {groups, conv.group_outputs, depth}});
-    plait_value product =
-        select_matmul(s, plait_build_move(s->graph, a, 1, 0), plait_build_move(s->graph, b, 1, 2));
+    plait_value product = select_matmul(s, plait_build_move(s->graph, a, 1, 0),
+                                        plait_build_move(s->graph, b, 1, 2), conv.zeros);
     return plait_build_reshape(graph, plait_build_move(s->graph, product, 0, 1), &conv.result);
 }
 
@@ -101,7 +101,8 @@ static plait_value mix_planes(const selector *s, convolution conv) {
     plait_shape matrices = {3, {select_const(s, 1), conv.group_outputs, conv.group_inputs}};
     plait_value weight = plait_build_reshape(graph, conv.weight, &matrices);
     matrices.at[0] = images;
-    plait_value product = select_matmul(s, plait_build_broadcast(graph, weight, &matrices), x);
+    plait_value product =
+        select_matmul(s, plait_build_broadcast(graph, weight, &matrices), x, NULL);
     return plait_build_reshape(graph, plait_build_move(s->graph, product, 1, 2), &conv.result);
 }
 
@@ -112,11 +113,12 @@ static plait_value drive(const selector *s, convolution conv, plait_driver_kind 
                                           conv.group_outputs);
     weight = select_pack(
         s, plait_build_move(s->graph, plait_build_move(s->graph, weight, 2, last), 1, last), 1);
+    plait_value zeros = conv.zeros ? select_pack_zeros(s, conv.zeros, &conv.zeros->shape) : NULL;
     plait_node node = {.op = PLAIT_OP_CONV,
-                       .dtype = PLAIT_F32,
+                       .dtype = conv.weight->dtype == PLAIT_I8 ? PLAIT_I32 : PLAIT_F32,
                        .shape = conv.result,
-                       .arg_count = 2,
-                       .args = (plait_value[]){select_in_memory(s, conv.x), weight},
+                       .arg_count = zeros ? 3 : 2,
+                       .args = (plait_value[]){select_store_words(s, conv.x), weight, zeros},
                        .attrs = {.integer = driver, .conv = conv.geometry, .panel = s->panel}};
     return plait_graph_add(s->graph, &node);
 }
@@ -218,6 +220,13 @@ static bool suits_sum(const selector *s, const convolution *conv) {
             (conv->geometry.groups > 1 && has_few_taps(s, conv)));
 }
 
+bool select_conv_takes_words(const selector *s, const plait_node *node, int64_t channels) {
+    const plait_shape *weight = &node->args[1]->shape;
+    plait_size spare = plait_size_mod(s->graph->sizes, weight->at[1], select_const(s, channels));
+    return node->attrs.conv.groups == 1 ||
+           (plait_size_is(spare, 0) && weight->at[1]->low >= s->lanes);
+}
+
 static plait_value convolve(const selector *s, convolution conv) {
     /* Without padding, the taps along the last dimension are one run of memory. With few channels,
      * that is worth a padded copy. */
@@ -228,24 +237,27 @@ static plait_value convolve(const selector *s, convolution conv) {
                      conv.geometry.stride[d] == 1 && conv.geometry.padding[d] == 0 &&
                      plait_size_is(conv.after[d], 0);
     plait_size places = plait_size_product(s->graph->sizes, conv.result.at + 1, conv.slides);
-    if (suits_sum(s, &conv))
+    bool is_narrow = plait_dtypes[conv.weight->dtype].bytes < 4;
+    if (!is_narrow && suits_sum(s, &conv))
         return convolve_as_sum(s, conv);
-    if (pointwise && is_planar(s, &conv) && select_estimate(s, places) >= 2 * (double)s->panel)
+    if (pointwise && !is_narrow && is_planar(s, &conv) &&
+        select_estimate(s, places) >= 2 * (double)s->panel)
         return mix_planes(s, conv);
-    if (pointwise || conv.weight->dtype != PLAIT_F32)
+    if (pointwise || conv.weight->dtype == PLAIT_F64)
         return convolve_as_matmul(s, conv);
-    if (has_narrow_groups(s, &conv))
+    if (!is_narrow && has_narrow_groups(s, &conv))
         return convolve_depthwise(s, conv);
     if (conv.geometry.groups == 1 && conv.group_inputs->high <= FEW_CHANNELS)
         pad_explicitly(s, &conv);
-    else if (conv.group_inputs->high > FEW_CHANNELS && gains_by_winograd(s, &conv))
+    else if (!is_narrow && conv.group_inputs->high > FEW_CHANNELS && gains_by_winograd(s, &conv))
         return drive(s, conv, PLAIT_DRIVER_WINOGRAD);
     return drive(s, conv, PLAIT_DRIVER_PRODUCT);
 }
 
 static bool pads_with_zeros(plait_value x) {
     return x->op == PLAIT_OP_PAD && x->attrs.dim >= 2 && plait_size_is_const(x->attrs.start) &&
-           x->args[1]->op == PLAIT_OP_CONSTANT && x->args[1]->attrs.real == 0;
+           x->args[1]->op == PLAIT_OP_CONSTANT && x->args[1]->attrs.real == 0 &&
+           x->args[1]->attrs.integer == 0;
 }
 
 /* Zeros that a model puts around x itself, often more on one side, need not be copied either. */
@@ -263,17 +275,27 @@ static plait_value absorb_padding(const selector *s, convolution *conv, plait_va
     return x;
 }
 
-plait_value select_conv(const selector *s, const plait_node *node) {
+plait_value select_conv(const selector *s, const plait_node *node, plait_value zeros) {
     int32_t last = node->shape.dims - 1;
-    plait_value weight = node->args[1];
+    plait_value x = node->args[0], weight = node->args[1];
+    plait_value narrow[] = {select_find_pairs(s, x), select_find_pairs(s, weight)};
+    if (narrow[0] && narrow[1] && select_conv_takes_words(s, node, 2))
+        x = narrow[0], weight = narrow[1];
     convolution conv = {.weight = weight,
                         .geometry = node->attrs.conv,
                         .slides = last - 1,
                         .result = node->shape,
                         .group_inputs = weight->shape.at[1]};
-    conv.x = plait_build_move(s->graph, absorb_padding(s, &conv, node->args[0]), 1, last);
+    conv.x = plait_build_move(s->graph, absorb_padding(s, &conv, x), 1, last);
     conv.group_outputs =
         plait_size_div(s->graph->sizes, weight->shape.at[0], select_const(s, conv.geometry.groups));
+    if (zeros) {
+        plait_size one = select_const(s, 1), groups = select_const(s, conv.geometry.groups);
+        plait_shape column = zeros->shape;
+        column.at[0] = weight->shape.at[0];
+        conv.zeros = plait_build_reshape(s->graph, plait_build_broadcast(s->graph, zeros, &column),
+                                         &(plait_shape){3, {groups, one, conv.group_outputs}});
+    }
     conv.result.at[last] = node->shape.at[1];
     for (int32_t d = 0; d < conv.slides; d++)
         conv.result.at[1 + d] = node->shape.at[2 + d];

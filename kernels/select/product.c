@@ -3,18 +3,10 @@
 #include "kernels/runtime/tiled.h"
 #include "kernels/select/selector.h"
 
-plait_value select_pack(const selector *s, plait_value b, int32_t batch_dims) {
-    if (!b)
-        return NULL;
-    int32_t last = b->shape.dims - 1;
-    b = select_blocks(s, b, last, s->panel, plait_build_real(s->graph, b->dtype, 0));
-    return select_store(s, plait_build_move(s->graph, b, last, batch_dims), false);
-}
-
 /* a is [batch..., rows, depth] and b [batch..., depth, columns], but b's batch dimensions are 1
  * where it is repeated. */
 typedef struct matmul {
-    plait_value a, b;
+    plait_value a, b, zeros;
     int32_t batch_dims;
     plait_size rows, depth, columns;
     plait_shape result;
@@ -23,12 +15,6 @@ typedef struct matmul {
 
 static plait_value transposed(const selector *s, plait_value x) {
     return x ? plait_build_move(s->graph, x, x->shape.dims - 1, x->shape.dims - 2) : NULL;
-}
-
-static plait_value multiply_elements(const selector *s, plait_value a, plait_value b,
-                                     const plait_shape *shape) {
-    a = plait_build_broadcast(s->graph, a, shape);
-    return plait_build_binary(s->graph, PLAIT_FN_MUL, a, plait_build_broadcast(s->graph, b, shape));
 }
 
 /* With one row or one column, each element of the matrix is used once: it is a sum, which reads
@@ -41,7 +27,7 @@ static plait_value multiply_by_vector(const selector *s, const matmul *m) {
         return NULL;
     plait_shape shape = m->a->shape;
     shape.at[m->batch_dims] = matrix->shape.at[m->batch_dims];
-    plait_value terms = multiply_elements(s, matrix, vector, &shape);
+    plait_value terms = select_combine(s, PLAIT_FN_MUL, matrix, vector, &shape);
     plait_value sum = terms ? select_fold(s, PLAIT_FN_ADD, terms, 2U << m->batch_dims) : NULL;
     return plait_build_reshape(s->graph, sum, &m->result);
 }
@@ -56,8 +42,8 @@ static plait_value multiply_as_sums(const selector *s, const matmul *m) {
         return NULL;
     plait_shape shape = a->shape;
     shape.at[m->batch_dims + 1] = m->columns;
-    plait_value sums = plait_build_reduce(s->graph, PLAIT_FN_ADD,
-                                          multiply_elements(s, a, b, &shape), 4U << m->batch_dims);
+    plait_value sums = plait_build_reduce(
+        s->graph, PLAIT_FN_ADD, select_combine(s, PLAIT_FN_MUL, a, b, &shape), 4U << m->batch_dims);
     return plait_build_reshape(s->graph, sums, &m->result);
 }
 
@@ -76,7 +62,7 @@ static plait_value multiply_term_by_term(const selector *s, const matmul *m) {
         plait_size at = select_const(s, k);
         plait_value column = plait_build_slice(s->graph, a, m->batch_dims + 1, at, one, 1);
         plait_value row = plait_build_slice(s->graph, b, m->batch_dims, at, one, 1);
-        plait_value term = multiply_elements(s, column, row, &m->result);
+        plait_value term = select_combine(s, PLAIT_FN_MUL, column, row, &m->result);
         sum = k ? plait_build_binary(s->graph, PLAIT_FN_ADD, sum, term) : term;
     }
     return sum;
@@ -93,82 +79,65 @@ static bool is_deep(const selector *s, const matmul *m) {
            plait_shape_estimate(s->graph->sizes, &m->result, s->symbols) <= LARGEST_RESULT;
 }
 
-/* The same view of the bfloat16 that x was widened from, or NULL. */
-static plait_value find_narrow(const selector *s, plait_value x) {
-    if (x->op == PLAIT_OP_CAST)
-        return x->args[0]->dtype == PLAIT_BF16 ? x->args[0] : NULL;
-    plait_value narrow =
-        plait_node_family(x) == PLAIT_FAMILY_VIEW ? find_narrow(s, x->args[0]) : NULL;
-    plait_node view = *x;
-    view.dtype = PLAIT_BF16;
-    view.args = &narrow;
-    return narrow ? plait_graph_add(s->graph, &view) : NULL;
-}
-
-/* Makes the operands bfloat16 of an even depth, if they were bfloat16 and the CPU gains by it. */
-static bool take_pairs(const selector *s, matmul *m) {
-    if (!s->has_pairs || m->a->dtype != PLAIT_F32 || m->result.dims + 2 > PLAIT_MAX_DIMS)
-        return false;
-    plait_value a = find_narrow(s, m->a), b = find_narrow(s, m->b);
-    if (!a || !b)
-        return false;
-    plait_value zero = plait_build_real(s->graph, PLAIT_BF16, 0);
-    plait_size none = select_const(s, 0);
-    plait_size odd = plait_size_mod(s->graph->sizes, m->depth, select_const(s, 2));
-    m->a = plait_build_pad(s->graph, a, m->batch_dims + 1, none, odd, zero);
-    m->b = plait_build_pad(s->graph, b, m->batch_dims, none, odd, zero);
-    return true;
-}
-
-/* [batch..., panel, pair, column of the panel, 2] */
-static plait_value pack_pairs(const selector *s, const matmul *m) {
-    int32_t dim = m->batch_dims;
-    plait_value b =
-        select_blocks(s, m->b, dim + 1, s->panel, plait_build_real(s->graph, PLAIT_BF16, 0));
-    b = select_split_dim(s, plait_build_move(s->graph, b, dim + 1, dim), dim + 1,
-                         plait_size_ceil_div(s->graph->sizes, m->depth, 2), select_const(s, 2));
-    return plait_build_store(s->graph, transposed(s, b), false);
+/* A weight of bytes stays as narrow, and the driver widens a slice at a time. NULL for any other.
+ */
+static plait_value drive_codes(const selector *s, const matmul *m) {
+    /* With fewer, making pairs of the weights takes longer than it saves. */
+    enum { FEWEST_ROWS_FOR_PAIRS = 4 };
+    plait_value args[3];
+    plait_node node = {.op = PLAIT_OP_MATMUL, .dtype = PLAIT_F32, .shape = m->result, .args = args};
+    if (m->a->dtype != PLAIT_F32 || !m->is_reused ||
+        !select_pack_codes(s, select_find_codes(s, m->b), &node, args))
+        return NULL;
+    plait_value pairs = node.attrs.index != PLAIT_SCALED_CODES &&
+                                select_estimate(s, m->rows) >= FEWEST_ROWS_FOR_PAIRS
+                            ? select_find_pairs(s, m->a)
+                            : NULL;
+    args[0] = select_store_words(s, select_fill_up(s, pairs ? pairs : m->a, 1, 2));
+    return plait_graph_add(s->graph, &node);
 }
 
 static plait_packing choose_packing(const selector *s, const matmul *m) {
     /* The driver packs b anew for each block of rows, in its cache. */
     enum { MOST_ROWS_UNPACKED = 4 * PLAIT_BLOCK_ROWS };
-    if (m->is_reused || select_estimate(s, m->rows) > MOST_ROWS_UNPACKED)
+    if (m->is_reused || m->a->dtype == PLAIT_U8 || select_estimate(s, m->rows) > MOST_ROWS_UNPACKED)
         return PLAIT_PACKED;
     return select_traits_of(s, m->b).run == m->batch_dims ? PLAIT_BY_COLUMNS : PLAIT_BY_ROWS;
 }
 
-/* Pairs need even strides, so they are stored without gaps. */
-static plait_value store_operand(const selector *s, plait_value x, bool in_pairs) {
-    return in_pairs ? select_store(s, x, false) : select_in_memory(s, x);
-}
-
 static plait_value drive(const selector *s, matmul m) {
     plait_graph *graph = s->graph;
-    plait_node node = {.op = PLAIT_OP_MATMUL, .dtype = m.a->dtype, .shape = m.result};
-    bool in_pairs = take_pairs(s, &m);
-    if (!m.a || !m.b)
-        return NULL;
-    if (node.dtype == PLAIT_F32)
+    plait_node node = {.op = PLAIT_OP_MATMUL,
+                       .dtype =
+                           m.a->dtype == PLAIT_U8 ? PLAIT_I32 : plait_dtypes[m.a->dtype].compute,
+                       .shape = m.result};
+    plait_value narrow[] = {select_find_pairs(s, m.a), select_find_pairs(s, m.b)};
+    if (narrow[0] && narrow[1])
+        m.a = narrow[0], m.b = narrow[1];
+    if (node.dtype != PLAIT_F64)
         node.attrs = (plait_attrs){.panel = s->panel, .integer = choose_packing(s, &m)};
-    plait_value b = node.attrs.integer == PLAIT_BY_COLUMNS ? transposed(s, m.b) : m.b;
+    plait_value b;
     if (!node.attrs.panel)
-        b = plait_build_store(graph, b, false);
-    else if (node.attrs.integer != PLAIT_PACKED)
-        b = store_operand(s, b, in_pairs);
-    else if (in_pairs)
-        b = pack_pairs(s, &m);
+        b = plait_build_store(graph, m.b, false);
+    else if (node.attrs.integer == PLAIT_PACKED)
+        b = select_pack(s, select_before_store(s, m.b, m.batch_dims + 1), m.batch_dims);
+    else if (node.attrs.integer == PLAIT_BY_COLUMNS)
+        b = select_store_words(s, transposed(s, m.b));
+    else if (m.b->dtype == PLAIT_BF16)
+        b = select_store(s, select_whole_words(s, m.b, m.batch_dims), false);
     else
-        b = select_pack(s, select_before_store(s, b, m.batch_dims + 1), m.batch_dims);
+        b = select_in_memory(s, m.b);
     if (!b)
         return NULL;
-    plait_shape repeated = b->shape;
+    plait_shape repeated = b->shape, columns = m.result;
     for (int32_t d = 0; d < m.batch_dims; d++)
         repeated.at[d] = m.result.at[d];
     if (!plait_shape_equal(&repeated, &b->shape))
         b = plait_build_store(graph, plait_build_broadcast(graph, b, &repeated), true);
-    node.arg_count = 2;
-    node.args = (plait_value[]){store_operand(s, m.a, in_pairs), b};
+    columns.at[m.batch_dims] = select_const(s, 1);
+    node.arg_count = m.zeros ? 3 : 2;
+    node.args = (plait_value[]){select_store_words(s, m.a), b,
+                                m.zeros ? select_pack_zeros(s, m.zeros, &columns) : NULL};
     return plait_graph_add(graph, &node);
 }
 
@@ -215,7 +184,24 @@ static plait_value multiply_in_pieces(const selector *s, const matmul *m) {
     return plait_build_binary(s->graph, PLAIT_FN_ADD, sum, last);
 }
 
-plait_value select_matmul(const selector *s, plait_value a, plait_value b) {
+/* With one matrix for every batch, the batches are just more rows. */
+static plait_value multiply_as_rows(const selector *s, const matmul *m) {
+    plait_graph *graph = s->graph;
+    plait_size one = select_const(s, 1);
+    plait_size rows = plait_size_product(graph->sizes, m->a->shape.at, m->batch_dims + 1);
+    plait_value zeros = m->zeros;
+    for (int32_t d = 0; zeros && d < m->batch_dims; d++)
+        zeros = plait_build_slice(graph, zeros, d, select_const(s, 0), one, 1);
+    plait_value flat = select_matmul(
+        s, plait_build_reshape(graph, m->a, &(plait_shape){2, {rows, m->depth}}),
+        plait_build_reshape(graph, m->b, &(plait_shape){2, {m->depth, m->columns}}),
+        zeros ? plait_build_reshape(graph, zeros,
+                                    &(plait_shape){2, {one, zeros->shape.at[m->batch_dims + 1]}})
+              : NULL);
+    return plait_build_reshape(graph, flat, &m->result);
+}
+
+plait_value select_matmul(const selector *s, plait_value a, plait_value b, plait_value zeros) {
     plait_graph *graph = s->graph;
     if (!a || !b)
         return NULL;
@@ -228,15 +214,15 @@ plait_value select_matmul(const selector *s, plait_value a, plait_value b) {
     }
     if (!m.b)
         return NULL;
-    /* With one matrix for every batch, the batches are just more rows. */
+    m.zeros = zeros;
     if (m.batch_dims &&
-        plait_size_is(plait_size_product(graph->sizes, distinct.at, m.batch_dims), 1)) {
-        plait_size rows = plait_size_product(graph->sizes, a->shape.at, m.batch_dims + 1);
-        plait_value flat =
-            select_matmul(s, plait_build_reshape(graph, a, &(plait_shape){2, {rows, m.depth}}),
-                          plait_build_reshape(graph, m.b, &(plait_shape){2, {m.depth, m.columns}}));
-        return plait_build_reshape(graph, flat, &m.result);
-    }
+        plait_size_is(plait_size_product(graph->sizes, distinct.at, m.batch_dims), 1))
+        return multiply_as_rows(s, &m);
+    if (a->dtype != b->dtype || a->dtype == PLAIT_BF16)
+        return drive(s, m);
+    plait_value coded = drive_codes(s, &m);
+    if (coded)
+        return coded;
     if (plait_size_is(m.columns, 1) || (plait_size_is(m.rows, 1) && !m.is_reused))
         return multiply_by_vector(s, &m);
     if (is_tiny(s, &m))

@@ -11,6 +11,13 @@ static plait_value attend(const selector *s, plait_node node) {
     return plait_graph_add(s->graph, &node);
 }
 
+static plait_value multiply(const selector *s, const plait_node *node) {
+    plait_value quantized = select_in_integers(s, node);
+    return quantized                   ? quantized
+           : node->op == PLAIT_OP_CONV ? select_conv(s, node, NULL)
+                                       : select_matmul(s, node->args[0], node->args[1], NULL);
+}
+
 static plait_value select_node(void *context, plait_graph *graph, plait_value old,
                                const plait_value *made) {
     selector *s = context;
@@ -20,9 +27,8 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
     case PLAIT_OP_MAP:
         return select_map(s, node);
     case PLAIT_OP_MATMUL:
-        return select_matmul(s, node.args[0], node.args[1]);
     case PLAIT_OP_CONV:
-        return select_conv(s, &node);
+        return multiply(s, &node);
     case PLAIT_OP_ATTENTION:
         return attend(s, node);
     case PLAIT_OP_SORT:
