@@ -175,9 +175,10 @@ static plait_status summarize(const plait_bench *bench, plait_error *error) {
         point->low_seconds = plait_samples_quantile(&point->samples, 0.25);
         point->seconds = plait_samples_quantile(&point->samples, 0.5);
         point->high_seconds = plait_samples_quantile(&point->samples, 0.75);
-        double alone_seconds = bench->points[0].seconds * (point->is_weak ? point->ranks : 1);
-        point->gain = alone_seconds / point->seconds;
-        point->predicted_gain = alone_seconds / point->predicted_seconds;
+        double work = point->is_weak ? point->ranks : 1;
+        point->gain = work * bench->points[0].seconds / point->seconds;
+        point->predicted_gain =
+            work * bench->points[0].predicted_seconds / point->predicted_seconds;
     }
     return has_result ? PLAIT_OK : plait_fail(error, PLAIT_INVALID, "%s", bench->points[0].refusal);
 }

@@ -117,14 +117,14 @@ static plait_status read_lines(plait_arena *arena, plait_span file, cluster *rea
     for (int32_t number = 1; rest; number++)
         if (read_line(arena, read, strsep(&rest, line_end), given, error) != PLAIT_OK)
             return plait_error_wrap(error, "line %d", number);
-    if (!read->ranks_per_host || !read->machine.controller.threads)
-        return plait_fail(error, PLAIT_INVALID, "it must give %s",
-                          read->ranks_per_host ? "threads" : "ranks_per_host");
     return PLAIT_OK;
 }
 
 static plait_status make_machine(plait_arena *arena, const cluster *read, int64_t rank_count,
                                  plait_machine *machine, plait_error *error) {
+    if (!read->ranks_per_host || !read->machine.controller.threads)
+        return plait_fail(error, PLAIT_INVALID, "it must give %s",
+                          read->ranks_per_host ? "threads" : "ranks_per_host");
     int64_t all = (int64_t)read->hosts * read->ranks_per_host;
     rank_count = rank_count ? rank_count : all;
     if (rank_count == 0 || rank_count > MOST_COUNT)

@@ -1,4 +1,5 @@
-/* The calibration, and the commands that show rates and times. No test depends on their values. */
+/* The calibration, placement, and the commands that show them. No test depends on a rate. */
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -169,6 +170,29 @@ static void auto_starts_a_rank_on_each_node(void **state) {
     assert_says(result.out, "cpus 4,6; node 1, ", 1);
 }
 
+static void running_ranks_are_bound_as_they_report(void **state) {
+    test_fixture *f = *state;
+    test_network network = test_network_make(f, false);
+    plait_runtime *runtime = plait_runtime_create(PLAIT_COMMAND);
+    plait_model *model = test_network_create(&network, runtime, "2", "data");
+    test_network_check(&network, model, 8);
+    plait_stats *stats;
+    assert_ok(plait_runtime_stats(runtime, &stats, &f->error), &f->error);
+    assert_int_equal(stats->rank_count, 2);
+    cpu_set_t own, masks[2], common;
+    assert_int_equal(sched_getaffinity(0, sizeof own, &own), 0);
+    for (int32_t r = 0; r < 2; r++) {
+        assert_int_equal(sched_getaffinity((pid_t)stats->ranks[r].pid, sizeof own, &masks[r]), 0);
+        assert_true(CPU_ISSET((size_t)stats->ranks[r].cpus[0], &masks[r]));
+        assert_true(CPU_ISSET((size_t)stats->ranks[r].cpus[0], &own));
+    }
+    CPU_AND(&common, &masks[0], &masks[1]);
+    assert_int_equal(CPU_COUNT(&common), stats->ranks[0].cpus[0] == stats->ranks[1].cpus[0]);
+    plait_free(stats);
+    plait_model_destroy(model);
+    plait_runtime_destroy(runtime);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(noise_does_not_part_equal_ranks_but_a_slow_host_stays_slow),
@@ -179,6 +203,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_benchmark_covers_each_count_on_one_job),
         TEST_WITH_FIXTURE(a_bad_benchmark_gets_one_line),
         TEST_WITH_FIXTURE(a_binding_that_leaves_most_cores_idle_gets_a_hint),
+        TEST_WITH_FIXTURE(running_ranks_are_bound_as_they_report),
         TEST_WITH_FIXTURE(auto_starts_a_rank_on_each_node),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
