@@ -54,7 +54,7 @@ static int32_t *add_buffers(assembly *a, plait_routine *routine, const plait_tas
         }
     }
     const plait_stacking *stack =
-        plait_stack_temporaries(tasks, waves, a->target->symbols, a->scratch, &count);
+        plait_stack_temporaries(tasks, waves, a->target->frame->typical, a->scratch, &count);
     for (int32_t i = 0, first = routine->buffer_count; i < count; i++) {
         numbers[stack[i].storage] = routine->buffer_count++;
         plait_buffer *buffer = &routine->buffers[first + i];
@@ -69,20 +69,23 @@ static int32_t *add_buffers(assembly *a, plait_routine *routine, const plait_tas
 }
 
 static void describe_collective(assembly *a, plait_step *step, plait_value node) {
+    const plait_grid *grid = &a->target->frame->split->grid;
+    plait_level level = (plait_level)node->attrs.integer;
     bool gathers = node->op == PLAIT_OP_ALL_GATHER;
-    int32_t ranks = a->target->rank_count;
-    plait_size count = plait_shape_count(a->sizes, &node->shape);
     step->kind = gathers ? PLAIT_STEP_ALL_GATHER : PLAIT_STEP_ALL_REDUCE;
     step->dtype = node->dtype;
     step->function = node->attrs.function;
-    step->count_count = gathers ? ranks : 1;
+    step->group.first = (int32_t)level;
+    step->count_count = gathers ? grid->mesh.ways[level] : 1;
     step->counts = PLAIT_NEW(a->kept, plait_ref, step->count_count);
-    step->counts[0] = refer(a, count);
-    for (int32_t r = 0; gathers && r < ranks; r++)
-        step->counts[r] = refer(
-            a, plait_size_sub(a->sizes,
-                              plait_share_start(a->sizes, count, node->attrs.units, r + 1, ranks),
-                              plait_share_start(a->sizes, count, node->attrs.units, r, ranks)));
+    plait_size units = node->attrs.units;
+    for (int32_t place = 0; place < step->count_count; place++) {
+        plait_shape shape = node->shape;
+        if (gathers)
+            shape.at[0] = plait_size_mul(a->sizes, plait_size_div(a->sizes, shape.at[0], units),
+                                         plait_deal(a->sizes, grid, level, units, place).length);
+        step->counts[place] = refer(a, plait_shape_count(a->sizes, &shape));
+    }
 }
 
 static plait_step make_step(assembly *a, const plait_task *task, const int32_t *buffers) {
@@ -113,7 +116,8 @@ static plait_step make_step(assembly *a, const plait_task *task, const int32_t *
 static plait_status make_routine(assembly *a, const plait_graph *graph, plait_routine *routine,
                                  plait_error *error) {
     PLAIT_TRY(plait_graph_status(graph, error));
-    plait_tasks tasks = plait_kernels_fuse(graph, a->target->cpu, a->target->symbols, a->scratch);
+    plait_tasks tasks =
+        plait_kernels_fuse(graph, a->target->cpu, a->target->frame->typical, a->scratch);
     const int32_t *waves = plait_find_waves(&tasks, a->scratch);
     const int32_t *buffers = add_buffers(a, routine, &tasks, waves);
     routine->step_count = tasks.task_count;
@@ -126,23 +130,27 @@ static plait_status make_routine(assembly *a, const plait_graph *graph, plait_ro
     return plait_graph_status(graph, error);
 }
 
-/* The arithmetic, and which part of each weight goes into it. */
+static bool has_symbols(const plait_graph *recipe) {
+    for (int32_t id = 0; id < recipe->node_count; id++)
+        if (recipe->nodes[id]->attrs.start && !plait_size_is_const(recipe->nodes[id]->attrs.start))
+            return true;
+    return false;
+}
+
 static plait_hash hash_recipe(const assembly *a, const plait_graph *recipe) {
     plait_text text = {.arena = a->scratch};
     plait_graph_print(&text, recipe);
-    for (int32_t i = 0; i < recipe->source_count; i++)
-        for (int32_t d = 0; d < recipe->sources[i].shape.dims; d++)
-            plait_text_printf(&text, " %s",
-                              plait_size_string(a->scratch, recipe->sources[i].start[d]));
     XXH128_hash_t hash = XXH3_128bits(text.data, text.length);
     return (plait_hash){hash.low64, hash.high64};
 }
 
 plait_status plait_assemble(const plait_hoisted *graphs, const plait_target *target,
-                            plait_arena *arena, plait_program *program, plait_error *error) {
+                            plait_arena *arena, plait_template *made, plait_error *error) {
+    plait_program *program = &made->program;
     const plait_graph *graph = graphs->main;
     plait_arena *kept = target->library->arena;
-    assembly a = {target, graph->sizes, arena, kept, {program, kept, {.arena = arena}}};
+    assembly a = {target, graph->sizes, arena, kept, {program, kept, {.arena = arena}, NULL}};
+    made->recipes_have_symbols = PLAIT_NEW(kept, bool, graphs->recipe_count);
     *program = (plait_program){.symbol_count = graph->symbol_count,
                                .checks = PLAIT_NEW(kept, const char *, graph->effect_count),
                                .check_count = graph->effect_count,
@@ -159,6 +167,7 @@ plait_status plait_assemble(const plait_hoisted *graphs, const plait_target *tar
         plait_status status =
             make_routine(&a, graphs->recipes[i], &program->recipes[i].routine, error);
         program->recipes[i].key = hash_recipe(&a, graphs->recipes[i]);
+        made->recipes_have_symbols[i] = has_symbols(graphs->recipes[i]);
         plait_arena_destroy(a.scratch);
         PLAIT_TRY(status);
     }

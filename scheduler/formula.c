@@ -1,6 +1,8 @@
 #include "scheduler/formula.h"
 
-static plait_ref add(plait_formula_writer *writer, plait_formula formula) {
+plait_ref plait_formula_add(plait_formula_writer *writer, plait_formula formula) {
+    if (formula.op == PLAIT_FORMULA_SYMBOL && writer->symbols)
+        return writer->symbols[formula.value];
     plait_program *program = writer->program;
     int64_t key[] = {formula.op, formula.left, formula.right, formula.value};
     void **slot = plait_table_slot(&writer->known, key, sizeof key);
@@ -12,18 +14,19 @@ static plait_ref add(plait_formula_writer *writer, plait_formula formula) {
 }
 
 static plait_ref add_constant(plait_formula_writer *writer, int64_t value) {
-    return add(writer, (plait_formula){.op = PLAIT_FORMULA_CONSTANT, .value = value});
+    return plait_formula_add(writer, (plait_formula){.op = PLAIT_FORMULA_CONSTANT, .value = value});
 }
 
 static plait_ref add_atom(plait_formula_writer *writer, const plait_atom *atom) {
     if (atom->kind == PLAIT_ATOM_SYMBOL)
-        return add(writer, (plait_formula){.op = PLAIT_FORMULA_SYMBOL, .value = atom->index});
+        return plait_formula_add(writer,
+                                 (plait_formula){.op = PLAIT_FORMULA_SYMBOL, .value = atom->index});
     plait_formula formula = {.op = atom->kind == PLAIT_ATOM_DIV   ? PLAIT_FORMULA_DIV
                                    : atom->kind == PLAIT_ATOM_MIN ? PLAIT_FORMULA_MIN
                                                                   : PLAIT_FORMULA_MAX};
     formula.left = plait_formula_write(writer, atom->left);
     formula.right = plait_formula_write(writer, atom->right);
-    return add(writer, formula);
+    return plait_formula_add(writer, formula);
 }
 
 plait_ref plait_formula_write(plait_formula_writer *writer, plait_size size) {
@@ -32,9 +35,10 @@ plait_ref plait_formula_write(plait_formula_writer *writer, plait_size size) {
         const plait_term *term = &size->terms[i];
         plait_ref product = add_constant(writer, term->coefficient);
         for (int32_t j = 0; j < term->atom_count; j++)
-            product = add(writer, (plait_formula){PLAIT_FORMULA_MUL, product,
-                                                  add_atom(writer, term->atoms[j]), 0});
-        total = add(writer, (plait_formula){PLAIT_FORMULA_ADD, total, product, 0});
+            product =
+                plait_formula_add(writer, (plait_formula){PLAIT_FORMULA_MUL, product,
+                                                          add_atom(writer, term->atoms[j]), 0});
+        total = plait_formula_add(writer, (plait_formula){PLAIT_FORMULA_ADD, total, product, 0});
     }
     return total;
 }

@@ -13,6 +13,7 @@ typedef enum dependence { ON_NOTHING, ON_WEIGHTS, ON_THE_CALL } dependence;
 typedef struct hoisting {
     const plait_graph *graph;
     plait_arena *arena;
+    const bool *is_fixed; /* by symbol */
     plait_hoisted result;
     bool *hoisted;
     int32_t *last_walk; /* in which a node was collected */
@@ -21,15 +22,15 @@ typedef struct hoisting {
     plait_value *nodes; /* of the last walk, in no order */
 } hoisting;
 
-static dependence find_dependence(const plait_graph *graph, plait_value node,
-                                  const dependence *known) {
+static dependence find_dependence(const hoisting *h, plait_value node, const dependence *known) {
+    const plait_graph *graph = h->graph;
     dependence found = ON_NOTHING;
     if (node->op == PLAIT_OP_SOURCE)
         found =
             graph->sources[node->attrs.index].role == PLAIT_ROLE_WEIGHT ? ON_WEIGHTS : ON_THE_CALL;
     if (node->op == PLAIT_OP_CHECK || node->loop ||
         plait_node_family(node) == PLAIT_FAMILY_COLLECTIVE ||
-        (node->attrs.start && !plait_size_is_const(node->attrs.start)))
+        (node->attrs.start && !plait_size_uses_only(node->attrs.start, h->is_fixed)))
         return ON_THE_CALL;
     for (int32_t d = 0; d < node->shape.dims; d++)
         if (!plait_size_is_const(node->shape.at[d]))
@@ -62,7 +63,7 @@ static void find_hoisted(hoisting *h, bool weights_at_hand, double longest) {
         plait_value node = graph->nodes[id];
         for (int32_t i = 0; i < node->arg_count; i++)
             lengths[id] += 1 + lengths[node->args[i]->id];
-        known[id] = lengths[id] > longest ? ON_THE_CALL : find_dependence(graph, node, known);
+        known[id] = lengths[id] > longest ? ON_THE_CALL : find_dependence(h, node, known);
     }
     bool *needed = PLAIT_NEW(h->arena, bool, graph->node_count);
     for (int32_t i = 0; i < graph->output_count; i++)
@@ -108,7 +109,7 @@ static plait_graph *extract(hoisting *h, plait_value last) {
     int32_t count = collect(h, last);
     qsort(nodes, (size_t)count, sizeof(plait_value), plait_value_compare);
 
-    plait_graph *recipe = plait_graph_create(h->arena, h->graph->sizes, 0);
+    plait_graph *recipe = plait_graph_create(h->arena, h->graph->sizes, h->graph->symbol_count);
     for (int32_t at = 0; at < count; at++)
         h->made[nodes[at]->id] = plait_node_copy(recipe, h->graph, nodes[at], h->made);
     plait_port port =
@@ -130,8 +131,10 @@ static plait_value replace(void *context, plait_graph *graph, plait_value old,
     return plait_graph_add_source(graph, port);
 }
 
-plait_hoisted plait_hoist(const plait_graph *graph, bool weights_at_hand, plait_arena *arena) {
+plait_hoisted plait_hoist(const plait_graph *graph, const bool *is_fixed, bool weights_at_hand,
+                          plait_arena *arena) {
     hoisting h = {.graph = graph,
+                  .is_fixed = is_fixed,
                   .arena = arena,
                   .hoisted = PLAIT_NEW(arena, bool, graph->node_count),
                   .nodes = PLAIT_NEW(arena, plait_value, graph->node_count),

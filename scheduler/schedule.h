@@ -37,6 +37,9 @@ typedef struct plait_request {
     const char *compiler;       /* a program's name or path */
     int32_t isa;                /* the best row of the table in kernels/isa.h that may be used */
     bool skips_compiler;        /* the programs then lack their kernels, and cannot be run */
+    /* If it has stages, this mesh is taken in place of the strategy, and cut as far as it can be.
+     * It must fit in the machine. */
+    plait_mesh mesh;
 } plait_request;
 
 /* One way to run a graph, and what is predicted of it at the request's sizes. */
@@ -68,7 +71,8 @@ typedef struct plait_plan {
     int32_t program_count;
     plait_usage *usages; /* for each program */
     plait_forecast forecast;
-    plait_forecast *alternatives; /* the best of each other kind, from the fastest */
+    plait_forecast
+        *alternatives; /* the best of each other kind: those that fit, from the fastest */
     int32_t alternative_count;
     bool from_cache;     /* the C compiler did not have to run */
     const char *summary; /* a few lines for people: the split, and what each rank holds and does */

@@ -25,9 +25,9 @@ static plait_value narrow_slice(void *context, plait_graph *graph, plait_value o
     narrower->whole = made;
     if (old->op != PLAIT_OP_SLICE || old->attrs.step != 1)
         return NULL;
-    int32_t dim = old->attrs.dim;
-    return plait_narrow(narrower, old->args[0],
-                        (plait_range){dim, old->attrs.start, old->shape.at[dim]});
+    plait_part part = {0};
+    part.at[old->attrs.dim] = (plait_stretch){old->attrs.start, old->shape.at[old->attrs.dim]};
+    return plait_narrow(narrower, old->args[0], &part);
 }
 
 plait_graph *plait_part_slices(const plait_graph *graph, plait_arena *arena) {

@@ -4,10 +4,12 @@
 
 #include "scheduler/split/split.h"
 
-/* Describes the plan's programs at the request's sizes, and finds the most memory that one of them
- * needs for weights and temporaries. */
-PLAIT_MUST_CHECK plait_status plait_plan_summarize(plait_plan *plan, const plait_split *split,
-                                                   const plait_graph *graph, int64_t *peak_bytes,
-                                                   plait_error *error);
+/* Fills in the plan's usages and its forecast, from its programs at the request's sizes. `graph` is
+ * the captured one. */
+PLAIT_MUST_CHECK plait_status plait_plan_measure(plait_plan *plan, const plait_graph *graph,
+                                                 const plait_split *split, plait_error *error);
+
+/* Then its alternatives, from all the splits that were found, and its summary. */
+void plait_plan_summarize(plait_plan *plan, const plait_split *splits, int32_t split_count);
 
 #endif

@@ -261,20 +261,23 @@ plait_value plait_build_store(plait_graph *graph, plait_value x, bool loose) {
     return add(graph, (plait_node){.op = PLAIT_OP_STORE, .attrs.integer = loose}, &x, 1);
 }
 
-plait_value plait_build_all_reduce(plait_graph *graph, plait_function function, plait_value x) {
-    plait_node node = {.op = PLAIT_OP_ALL_REDUCE,
-                       .attrs = {.index = graph->effect_count, .function = function}};
+plait_value plait_build_all_reduce(plait_graph *graph, int32_t level, plait_function function,
+                                   plait_value x) {
+    plait_node node = {
+        .op = PLAIT_OP_ALL_REDUCE,
+        .attrs = {.index = graph->effect_count, .function = function, .integer = level}};
     x = plait_build_store(graph, x, false);
     return add(graph, node, &x, 1);
 }
 
-plait_value plait_build_all_gather(plait_graph *graph, plait_value x, plait_size length,
-                                   plait_size units) {
+plait_value plait_build_all_gather(plait_graph *graph, int32_t level, plait_value x,
+                                   plait_size length, plait_size units) {
     if (!has_dim(graph, x, 0))
         return NULL;
     plait_node node = {
         .op = PLAIT_OP_ALL_GATHER, .dtype = x->dtype, .shape = x->shape, .attrs.units = units};
     node.attrs.index = graph->effect_count;
+    node.attrs.integer = level;
     node.shape.at[0] = length;
     x = plait_build_store(graph, x, false);
     return add(graph, node, &x, 1);

@@ -109,11 +109,12 @@ void plait_build_check(plait_graph *graph, plait_value ok, plait_value shown, co
 /* x itself, in row-major memory. If `loose`, memory that already holds x will do, at any strides
  * that keep the last dimension consecutive. */
 plait_value plait_build_store(plait_graph *graph, plait_value x, bool loose);
-/* The elementwise fold of every rank's x. Collectives are never merged or dropped, so that ranks
- * agree on their sequence. */
-plait_value plait_build_all_reduce(plait_graph *graph, plait_function function, plait_value x);
-/* Every rank's x, joined along dimension 0 to `length`, which was dealt out in `units` parts. */
-plait_value plait_build_all_gather(plait_graph *graph, plait_value x, plait_size length,
-                                   plait_size units);
+/* The elementwise fold of x over the ranks along one `level` of a mesh. Collectives are never
+ * merged or dropped, so that ranks agree on their sequence. */
+plait_value plait_build_all_reduce(plait_graph *graph, int32_t level, plait_function function,
+                                   plait_value x);
+/* Their x, joined along dimension 0 to `length`, which was dealt out in `units` parts. */
+plait_value plait_build_all_gather(plait_graph *graph, int32_t level, plait_value x,
+                                   plait_size length, plait_size units);
 
 #endif

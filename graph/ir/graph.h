@@ -78,7 +78,7 @@ typedef struct plait_attrs {
     uint32_t reduced;              /* reduce: a bit for each dimension */
     int32_t order[PLAIT_MAX_DIMS]; /* permute, gather, scatter */
     /* constant of a type that is not float; cast: keeps the bits; sort: descending; attention:
-     * causal; store: loose */
+     * causal; store: loose; collective: its level of the mesh */
     int64_t integer;
     double real;      /* constant of a float type; attention: scale */
     plait_size start; /* size: the value; slice: first element; pad: elements before; step: trips */

@@ -91,6 +91,9 @@ bool plait_size_at_most(plait_sizes *sizes, plait_size a, plait_size b);
 /* Whether `size` depends on `leaf`, which is one symbol or variable. */
 bool plait_size_uses(plait_size size, plait_size leaf);
 
+/* Whether a size without variables has only symbols that are marked. */
+bool plait_size_uses_only(plait_size size, const bool *symbols);
+
 /* Replaces each of `count` symbols or variables at once. */
 plait_size plait_size_substitute(plait_sizes *sizes, plait_size size, const plait_size *leaves,
                                  const plait_size *values, int32_t count);

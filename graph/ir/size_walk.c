@@ -62,6 +62,19 @@ plait_size plait_size_substitute(plait_sizes *sizes, plait_size size, const plai
     return total;
 }
 
+bool plait_size_uses_only(plait_size size, const bool *symbols) {
+    for (int32_t i = 0; i < size->term_count; i++) {
+        for (int32_t j = 0; j < size->terms[i].atom_count; j++) {
+            const plait_atom *atom = size->terms[i].atoms[j];
+            if (is_leaf(atom) ? !symbols[atom->index]
+                              : !plait_size_uses_only(atom->left, symbols) ||
+                                    !plait_size_uses_only(atom->right, symbols))
+                return false;
+        }
+    }
+    return true;
+}
+
 static bool evaluate_atom(const plait_atom *atom, const int64_t *symbols, int64_t *value) {
     if (is_leaf(atom)) {
         *value = atom->kind == PLAIT_ATOM_SYMBOL ? symbols[atom->index] : 0;

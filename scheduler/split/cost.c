@@ -1,99 +1,114 @@
-/* Predicting time. The rates are nominal ones for a server core and for ranks that share memory;
- * they are good for comparing splits, and are not measured on the machine. */
-#include "kernels/isa.h"
+/* Predicting the time of one node, from the rates of the machine. */
 #include "scheduler/split/split.h"
 
 #include <math.h>
 
-static const double CYCLES_PER_SECOND = 3e9;
-/* Vector operations in a cycle. A multiply-add is two. */
-static const double TILED_RATE = 3.4, OTHER_RATE = 0.5;
-static const double THREAD_BYTES_PER_SECOND = 20e9;
-/* What each thread after the first adds, since threads wait for each other after every kernel. */
-static const double FURTHER_THREAD = 0.85;
-static const double LINK_SECONDS = 3e-6, LINK_BYTES_PER_SECOND = 8e9;
-static const double WAKE_SECONDS = 100e-6;
+/* The last cache against memory. */
+static const double CACHE_SPEED = 2.5;
+/* A wave of kernels starts cold, and its threads then meet along a tree. */
+static const double WAVE_SECONDS = 0.5e-6, MEETING_SECONDS = 0.5e-6;
 
-static double estimate(const plait_split *split, plait_size size) {
-    return plait_size_estimate(size, split->request->symbols);
+/* The rate of going through `bytes` again and again. Caches keep little of what outgrows them. */
+static double find_rate(const plait_machine_rank *rank, double bytes) {
+    double missed = fmin(1, fmax(0, bytes / fmax(1, (double)rank->cpu.l3_bytes) - 0.5));
+    return rank->memory_bytes_per_s / (missed + (1 - missed) / CACHE_SPEED);
 }
 
-static double element_count(const plait_split *split, plait_value node) {
-    return plait_shape_estimate(split->axes->graph->sizes, &node->shape, split->request->symbols);
+static double wave_seconds(const plait_machine_rank *rank) {
+    return WAVE_SECONDS + MEETING_SECONDS * (31 - __builtin_clz((unsigned)rank->threads | 1));
 }
 
-static double byte_count(const plait_split *split, plait_value node) {
-    return element_count(split, node) * plait_dtypes[node->dtype].bytes;
-}
-
-/* Every rank waits for the slowest. */
-static const plait_machine_rank *find_slowest(const plait_split *split) {
-    const plait_machine *machine = split->request->machine;
-    const plait_machine_rank *slowest = split->rank_count ? machine->ranks : &machine->controller;
-    for (int32_t r = 1; r < split->rank_count; r++)
-        if (machine->ranks[r].threads < slowest->threads)
-            slowest = &machine->ranks[r];
-    return slowest;
-}
-
-static double compute_seconds(const plait_split *split, plait_value node) {
-    const plait_axis *axis = split->cuts[node->id].axis;
-    double units = axis ? fmax(1, estimate(split, axis->units)) : 1;
-    double share = axis ? ceil(units / split->rank_count) / units : 1;
-    double operations = estimate(split, plait_node_cost(split->axes->graph->sizes, node));
-    double weight_bytes = 0;
-    for (int32_t i = 0; i < node->arg_count; i++) {
-        plait_value operand = node->args[i];
-        if (!split->axes->from_weights[operand->id])
-            continue;
-        int32_t dim = plait_split_operand_dim(split, node, i);
-        double part = dim >= 0 && plait_axes_is_weight_dim(split->axes, operand, dim) ? share : 1;
-        while (plait_node_family(operand) == PLAIT_FAMILY_VIEW &&
-               element_count(split, operand->args[0]) < element_count(split, operand))
-            operand = operand->args[0];
-        weight_bytes += fmin(byte_count(split, operand), operations * sizeof(float)) * part;
-    }
-    const plait_machine_rank *rank = find_slowest(split);
-    double rate = (plait_node_family(node) == PLAIT_FAMILY_TILED ? TILED_RATE : OTHER_RATE) *
-                  plait_isas[rank->cpu.isa].lanes * CYCLES_PER_SECOND;
-    return (operations * share / rate + weight_bytes / THREAD_BYTES_PER_SECOND) /
-           (1 + FURTHER_THREAD * (rank->threads - 1));
-}
-
-static bool is_gathered(const plait_split *split, plait_value node) {
-    const plait_users *users = &split->axes->users[node->id];
-    for (int32_t u = 0; u < users->count; u++)
-        for (int32_t i = 0; i < users->nodes[u]->arg_count; i++)
-            if (users->nodes[u]->args[i] == node &&
-                !plait_split_hands_over(split, users->nodes[u], i))
-                return true;
-    return false;
-}
-
-plait_time plait_node_time(const plait_split *split, plait_value node) {
-    plait_time time = {.compute = compute_seconds(split, node)};
-    if (!split->cuts[node->id].axis)
-        return time;
-    /* A reduction scatters and then gathers. */
-    double passes = plait_split_result_dim(split, node) < 0 ? 2 : is_gathered(split, node);
-    double ranks = split->rank_count;
-    time.transfer = passes * (LINK_SECONDS * log2(ranks) + byte_count(split, node) * (ranks - 1) /
-                                                               ranks / LINK_BYTES_PER_SECOND);
-    return time;
-}
-
-double plait_split_seconds(const plait_split *split) {
-    const plait_graph *graph = split->axes->graph;
-    double seconds = split->rank_count ? WAKE_SECONDS : 0;
-    for (int32_t id = 0; id < graph->node_count; id++) {
-        plait_value node = graph->nodes[id];
-        if (split->axes->derived[id]) {
-            plait_time time = plait_node_time(split, node);
-            seconds += time.compute + time.transfer;
+/* NULL units are those of a node that is not cut. */
+static plait_portion find_portion(const plait_split *split, plait_level level, plait_size units) {
+    const plait_grid *grid = &split->grid;
+    plait_sizes *sizes = split->axes->graph->sizes;
+    double count = units ? fmax(1, plait_size_estimate(units, split->request->symbols)) : 1;
+    double batches = level == PLAIT_LEVEL_DATA ? grid->mesh.micro_batches : 1, size = 1;
+    plait_portion most = {0};
+    for (int32_t place = 0; place < grid->mesh.ways[level]; place++) {
+        /* An even deal gives no place more than the first. */
+        if (units && (place == 0 || grid->marks[level])) {
+            plait_size whole = plait_size_const(sizes, (int64_t)count);
+            int64_t length = plait_deal(sizes, grid, level, whole, place).length->constant;
+            size = ceil((double)length / batches) / count;
         }
-        bool is_input = node->op == PLAIT_OP_SOURCE && !split->axes->from_weights[id];
-        if (split->rank_count && (is_input || split->axes->users[id].is_output))
-            seconds += byte_count(split, node) / LINK_BYTES_PER_SECOND;
+        most.size = fmax(most.size, size);
+        most.time = fmax(most.time, size / grid->speeds[level][place]);
     }
-    return seconds;
+    return most;
+}
+
+plait_split plait_split_start(const plait_axes *axes, const plait_request *request, plait_mesh mesh,
+                              plait_arena *arena) {
+    plait_split split = {.axes = axes,
+                         .request = request,
+                         .grid = plait_grid_make(request->machine, mesh, axes->total_flops,
+                                                 axes->total_streamed_bytes, arena)};
+    for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++) {
+        split.portions[level] = PLAIT_NEW(arena, plait_portion, axes->kind_count + 1);
+        for (int32_t kind = 0; kind <= axes->kind_count; kind++)
+            split.portions[level][kind] =
+                find_portion(&split, level, kind < axes->kind_count ? axes->kinds[kind] : NULL);
+    }
+    int32_t holders = split.grid.mesh.stages * split.grid.mesh.ways[PLAIT_LEVEL_TENSOR];
+    split.weight_bytes_per_s = find_rate(split.grid.fastest, axes->total_streamed_bytes / holders);
+    return split;
+}
+
+/* What is left of a node on the levels whose cut factor is among the bits of `factors`. */
+static plait_portion portion_of(const plait_split *split, plait_value node, uint32_t factors) {
+    plait_portion left = {1, 1};
+    for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++) {
+        const plait_cut *cut = split->cuts[level] ? &split->cuts[level][node->id] : NULL;
+        bool is_cut = cut && cut->axis && (factors >> cut->factor & 1);
+        plait_portion part =
+            split->portions[level][is_cut ? cut->axis->kind : split->axes->kind_count];
+        left = (plait_portion){left.size * part.size, left.time * part.time};
+    }
+    return left;
+}
+
+/* Weights are fetched ahead of the arithmetic, so the longer of the two hides most of the other. */
+double plait_compute_seconds(const plait_split *split, plait_value node) {
+    const plait_work *work = &split->axes->work[node->id];
+    if (work->flops == 0 && work->waves == 0 && work->streamed_bytes == 0)
+        return 0;
+    const plait_machine_rank *rank = split->grid.fastest;
+    plait_portion own = portion_of(split, node, UINT32_MAX);
+    double arithmetic = work->flops * own.time / rank->flops_per_s;
+    double memory = work->streamed_bytes * portion_of(split, node, work->weight_factors).time /
+                        split->weight_bytes_per_s +
+                    work->moved_bytes * own.time / find_rate(rank, work->moved_bytes * own.size);
+    return sqrt(arithmetic * arithmetic + memory * memory) + work->waves * wave_seconds(rank);
+}
+
+double plait_result_bytes(const plait_split *split, plait_value node) {
+    double bytes = split->axes->work[node->id].bytes;
+    for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++)
+        if (plait_split_result_dim(split, level, node) >= 0)
+            bytes *= split->portions[level][split->cuts[level][node->id].axis->kind].size;
+    return bytes;
+}
+
+double plait_weight_bytes(const plait_split *split, plait_value node) {
+    const plait_work *work = &split->axes->work[node->id];
+    return work->weight_bytes == 0
+               ? 0
+               : work->weight_bytes * portion_of(split, node, work->weight_factors).size;
+}
+
+/* A reduction scatters and then gathers. A collective also ends a kernel that would have gone on,
+ * so its result is written and read once more. */
+double plait_collective_seconds(const plait_split *split, plait_level level, plait_value node) {
+    bool is_reduced = plait_split_is_reduced(split, level, node);
+    if (!is_reduced && !plait_split_is_gathered(split, level, node))
+        return 0;
+    const plait_machine_rank *rank = split->grid.fastest;
+    const plait_link *link = &split->grid.links[level];
+    double ways = split->grid.mesh.ways[level], bytes = plait_result_bytes(split, node);
+    if (!is_reduced)
+        bytes /= split->portions[level][split->cuts[level][node->id].axis->kind].size;
+    double pass =
+        link->latency_s * ceil(log2(ways)) + bytes * (ways - 1) / ways / link->bytes_per_s;
+    return (1 + is_reduced) * pass + wave_seconds(rank) + 2 * bytes / find_rate(rank, 2 * bytes);
 }

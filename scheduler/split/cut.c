@@ -1,31 +1,44 @@
-/* What a split means for one node or one rank. */
+/* What a split means for one node. */
 #include "scheduler/narrow.h"
 #include "scheduler/split/split.h"
 
-int32_t plait_split_result_dim(const plait_split *split, plait_value node) {
-    const plait_cut *cut = &split->cuts[node->id];
-    return cut->axis ? plait_factor_dim(split->axes->factors[node->id].result, cut->factor) : -1;
+plait_cut plait_split_cut(const plait_split *split, plait_level level, plait_value node) {
+    return split->cuts[level] ? split->cuts[level][node->id] : (plait_cut){0};
 }
 
-int32_t plait_split_operand_dim(const plait_split *split, plait_value node, int32_t operand) {
-    const plait_cut *cut = &split->cuts[node->id];
-    return cut->axis ? plait_factor_dim(split->axes->factors[node->id].args[operand], cut->factor)
-                     : -1;
+int32_t plait_split_result_dim(const plait_split *split, plait_level level, plait_value node) {
+    plait_cut cut = plait_split_cut(split, level, node);
+    return cut.axis ? plait_factor_dim(split->axes->factors[node->id].result, cut.factor) : -1;
 }
 
-bool plait_split_hands_over(const plait_split *split, plait_value node, int32_t operand) {
+int32_t plait_split_operand_dim(const plait_split *split, plait_level level, plait_value node,
+                                int32_t operand) {
+    plait_cut cut = plait_split_cut(split, level, node);
+    return cut.axis ? plait_factor_dim(split->axes->factors[node->id].args[operand], cut.factor)
+                    : -1;
+}
+
+bool plait_split_hands_over(const plait_split *split, plait_level level, plait_value node,
+                            int32_t operand) {
     plait_value given = node->args[operand];
-    int32_t dim = plait_split_result_dim(split, given);
-    return dim == plait_split_operand_dim(split, node, operand) &&
-           (dim < 0 || split->cuts[given->id].axis == split->cuts[node->id].axis);
+    int32_t dim = plait_split_result_dim(split, level, given);
+    return dim >= 0 && dim == plait_split_operand_dim(split, level, node, operand) &&
+           split->cuts[level][given->id].axis->kind == split->cuts[level][node->id].axis->kind;
 }
 
-/* Rounding up gives the first ranks the spare units, and rank 0 a lone one. */
-plait_size plait_share_start(plait_sizes *sizes, plait_size extent, plait_size units, int32_t rank,
-                             int32_t rank_count) {
-    if (plait_size_is(units, 0))
-        return units;
-    plait_size before =
-        plait_size_ceil_div(sizes, plait_size_affine(sizes, units, rank, 0), rank_count);
-    return plait_size_mul(sizes, before, plait_size_div(sizes, extent, units));
+bool plait_split_is_reduced(const plait_split *split, plait_level level, plait_value node) {
+    return plait_split_cut(split, level, node).axis &&
+           plait_split_result_dim(split, level, node) < 0;
+}
+
+bool plait_split_is_gathered(const plait_split *split, plait_level level, plait_value node) {
+    if (plait_split_result_dim(split, level, node) < 0)
+        return false;
+    const plait_users *users = &split->axes->users[node->id];
+    for (int32_t u = 0; u < users->count; u++)
+        for (int32_t i = 0; i < users->nodes[u]->arg_count; i++)
+            if (users->nodes[u]->args[i] == node &&
+                !plait_split_hands_over(split, level, users->nodes[u], i))
+                return true;
+    return false;
 }

@@ -1,142 +1,153 @@
-/* Choosing axes: greedily, starting with those that communicate least for the time they save. */
+/* Going through the meshes that a machine allows. */
+#include "graph/base/integer.h"
 #include "scheduler/split/split.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct candidate {
-    const plait_axis *axis;
-    double saved, transfer; /* seconds */
-} candidate;
+/* Predictions err, so ranks must promise to take no more than this of the time in process, and each
+ * doubling of them must save a little. */
+static const double LEAVING_THE_PROCESS = 0.95, DOUBLING = 0.995;
+/* An estimate of memory errs too. Above this part of the limit, thriftier splits are tried. */
+static const double NEARLY_FULL = 0.7;
+
+typedef struct choice {
+    bool is_made;
+    const plait_cut *cuts;
+} choice;
 
 typedef struct search {
     const plait_axes *axes;
     const plait_request *request;
     plait_arena *arena;
-    candidate *candidates;
-    int32_t candidate_count;
-    const candidate **by_axis;
+    int32_t rank_count;
+    bool is_forced;
+    /* The tensor level is searched once for each number of ways and each pressure, and the others
+     * once in all, on the first mesh that has them. */
+    choice (*tensor_choices)[PLAIT_PRESSURE_COUNT];
+    choice data_choice, sequence_choice;
+    /* Of the data level's largest axis: its units at the request's sizes, and the most at any. */
+    int64_t batch, most_batch;
+    bool allows_micro_batches;
+    plait_split *splits;
+    int32_t split_count;
 } search;
 
-static plait_split start_split(const search *s, const char *name, int32_t rank_count) {
-    return (plait_split){.axes = s->axes,
-                         .request = s->request,
-                         .name = name,
-                         .rank_count = rank_count,
-                         .cuts = PLAIT_NEW(s->arena, plait_cut, s->axes->graph->node_count)};
+static const plait_cut *find_cuts(search *s, const plait_split *split, plait_level level,
+                                  plait_pressure pressure) {
+    choice *known = level == PLAIT_LEVEL_DATA ? &s->data_choice
+                    : level == PLAIT_LEVEL_SEQUENCE
+                        ? &s->sequence_choice
+                        : &s->tensor_choices[split->grid.mesh.ways[level]][pressure];
+    if (level != PLAIT_LEVEL_TENSOR)
+        pressure = PLAIT_PRESSURE_NONE;
+    if (!known->is_made)
+        *known = (choice){true, plait_choose_cuts(split, level, pressure, s->arena)};
+    return known->cuts;
 }
 
-static void set_cuts(plait_split *split, const plait_axis *axis, bool taken) {
-    for (int32_t i = 0; i < axis->member_count; i++)
-        split->cuts[axis->members[i].node->id] =
-            (plait_cut){taken ? axis : NULL, axis->members[i].factor};
-}
-
-/* What the axis does alone. `split` is left without cuts, as it came. */
-static candidate weigh(plait_split *split, const plait_axis *axis) {
-    candidate weighed = {.axis = axis};
-    for (int32_t i = 0; i < axis->member_count; i++)
-        weighed.saved += plait_node_time(split, axis->members[i].node).compute;
-    set_cuts(split, axis, true);
-    for (int32_t i = 0; i < axis->member_count; i++) {
-        plait_time time = plait_node_time(split, axis->members[i].node);
-        weighed.saved -= time.compute;
-        weighed.transfer += time.transfer;
-    }
-    set_cuts(split, axis, false);
-    return weighed;
-}
-
-static int compare_candidates(const void *left, const void *right) {
-    const candidate *a = left, *b = right;
-    double a_price = a->transfer / fmax(a->saved, 1e-12),
-           b_price = b->transfer / fmax(b->saved, 1e-12);
-    if (a_price != b_price)
-        return a_price < b_price ? -1 : 1;
-    if (a->saved != b->saved)
-        return a->saved > b->saved ? -1 : 1;
-    return a->axis < b->axis ? -1 : a->axis > b->axis;
-}
-
-static void find_candidates(search *s) {
-    plait_split trial = start_split(s, "", s->request->machine->rank_count);
-    s->candidates = PLAIT_NEW(s->arena, candidate, s->axes->axis_count);
-    for (int32_t i = 0; i < s->axes->axis_count; i++)
-        if (s->axes->axes[i].units->high > 1)
-            s->candidates[s->candidate_count++] = weigh(&trial, &s->axes->axes[i]);
-    qsort(s->candidates, (size_t)s->candidate_count, sizeof(candidate), compare_candidates);
-    s->by_axis = PLAIT_NEW(s->arena, const candidate *, s->axes->axis_count);
-    for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++)
-        s->by_axis[c->axis - s->axes->axes] = c;
-}
-
-static void take_if_free(plait_split *split, const plait_axis *axis) {
-    for (int32_t i = 0; i < axis->member_count; i++)
-        if (split->cuts[axis->members[i].node->id].axis)
-            return;
-    set_cuts(split, axis, true);
-    split->axis_count++;
-}
-
-static bool is_gain(const candidate *c) {
-    return c->saved > c->transfer;
-}
-
-/* Forced, the batch that holds the most work is split whatever that costs. */
-static plait_split split_data(const search *s, bool forced) {
-    plait_split split = start_split(s, "data", s->request->machine->rank_count);
-    const candidate *main = NULL;
-    for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++)
-        if (c->axis->cuts_batch && (forced || is_gain(c)) && (!main || c->saved > main->saved))
-            main = c;
-    if (main)
-        take_if_free(&split, main->axis);
-    for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++)
-        if (is_gain(c) && (c->axis->cuts_batch || (!forced && !c->axis->cuts_weights)))
-            take_if_free(&split, c->axis);
-    return split;
-}
-
-/* Takes an axis in place of those in its way, if it does better than all of them together. Forced,
- * the point is to split work, so it must split about as much; or far more, if it is slower. This
- * undoes a cheap early choice, such as the columns of a last matmul, that blocks a better one. */
-static void take_if_better(const search *s, plait_split *split, const candidate *c, bool forced) {
-    const candidate **displaced = NULL;
-    int32_t count = 0;
-    double saved = 0, transfer = 0;
-    for (int32_t i = 0; i < c->axis->member_count; i++) {
-        const plait_axis *other = split->cuts[c->axis->members[i].node->id].axis;
-        if (!other)
-            continue;
-        const candidate *rival = s->by_axis[other - s->axes->axes];
-        PLAIT_PUSH(s->arena, displaced, count, rival);
-        saved += rival->saved;
-        transfer += rival->transfer;
-        set_cuts(split, other, false);
-    }
-    bool faster = c->saved - c->transfer > saved - transfer;
-    bool better = count == 0 || (forced ? c->saved > (faster ? 0.9 : 1.5) * saved : faster);
-    if (better)
-        set_cuts(split, c->axis, true);
-    for (int32_t i = 0; !better && i < count; i++)
-        set_cuts(split, displaced[i]->axis, true);
-    split->axis_count += better ? 1 - count : 0;
-}
-
-static plait_split split_tensors(const search *s, bool forced) {
-    plait_split split = start_split(s, "tensor", s->request->machine->rank_count);
-    for (int32_t pass = 0; pass < 2; pass++) {
-        for (const candidate *c = s->candidates; c < s->candidates + s->candidate_count; c++) {
-            if (!c->axis->cuts_weights || c->axis->cuts_batch || !(forced || is_gain(c)))
-                continue;
-            /* A table of positions puts weights on the sequence, which is no split of tensors. */
-            if (pass == 0 && !c->axis->cuts_inputs)
-                take_if_free(&split, c->axis);
-            else if (pass == 1 && (!c->axis->cuts_inputs || split.axis_count == 0))
-                take_if_better(s, &split, c, forced);
+/* Micro-batches run one after another, so they cannot meet in a collective. */
+static void survey_batch(search *s) {
+    plait_mesh mesh = {1, {s->rank_count, 1, 1}, 1};
+    plait_split split = plait_split_start(s->axes, s->request, mesh, s->arena);
+    const plait_cut *cuts = find_cuts(s, &split, PLAIT_LEVEL_DATA, PLAIT_PRESSURE_NONE);
+    split.cuts[PLAIT_LEVEL_DATA] = cuts;
+    s->allows_micro_batches = cuts != NULL;
+    s->batch = s->most_batch = 1;
+    for (int32_t id = 0, members = 0; cuts && id < s->axes->graph->node_count; id++) {
+        plait_value node = s->axes->graph->nodes[id];
+        const plait_axis *axis = cuts[id].axis;
+        s->allows_micro_batches &= !plait_split_is_reduced(&split, PLAIT_LEVEL_DATA, node) &&
+                                   !plait_split_is_gathered(&split, PLAIT_LEVEL_DATA, node);
+        if (axis && axis->member_count > members) {
+            members = axis->member_count;
+            s->batch = (int64_t)fmax(1, plait_size_estimate(axis->units, s->request->symbols));
+            s->most_batch = axis->units->high;
         }
     }
-    return split;
+}
+
+static bool has_room(const search *s, const plait_split *split) {
+    return split->forecast.fits && (double)split->forecast.peak_bytes <
+                                       NEARLY_FULL * (double)plait_memory_limit(s->request, 0);
+}
+
+static bool add_split(search *s, plait_split split, bool evens_weights) {
+    plait_split_finish(&split, evens_weights, s->arena);
+    PLAIT_PUSH(s->arena, s->splits, s->split_count, split);
+    return has_room(s, &split);
+}
+
+/* Adds the fastest split on a mesh, and ever thriftier ones until one has room. */
+static void add_mesh(search *s, plait_mesh mesh) {
+    plait_split split = plait_split_start(s->axes, s->request, mesh, s->arena);
+    plait_pressure pressure = s->is_forced ? PLAIT_PRESSURE_FORCED : PLAIT_PRESSURE_NONE;
+    for (; pressure < PLAIT_PRESSURE_COUNT; pressure++) {
+        bool is_wasteful = false;
+        for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++) {
+            if (mesh.ways[level] == 1 && (level != PLAIT_LEVEL_DATA || mesh.micro_batches == 1))
+                continue;
+            split.cuts[level] = find_cuts(s, &split, level, pressure);
+            is_wasteful |= !split.cuts[level] && !s->is_forced;
+        }
+        if (is_wasteful
+                ? has_room(s, &s->splits[0])
+                : add_split(s, split, false) || (mesh.stages > 1 && add_split(s, split, true)))
+            return;
+        if (mesh.ways[PLAIT_LEVEL_TENSOR] == 1)
+            return;
+    }
+}
+
+/* More micro-batches fill a pipeline sooner, but each reads the weights again. */
+static void add_micro_batches(search *s, plait_mesh mesh) {
+    enum { MOST_FOR_A_STAGE = 8 };
+    int64_t share = (s->batch - 1) / mesh.ways[PLAIT_LEVEL_DATA] + 1;
+    mesh.micro_batches = 1;
+    add_mesh(s, mesh);
+    for (int32_t each = 1; each <= MOST_FOR_A_STAGE && mesh.stages > 1; each *= 2) {
+        int64_t length = (share - 1) / ((int64_t)each * mesh.stages) + 1;
+        int32_t count = (int32_t)((share - 1) / length + 1);
+        if (s->allows_micro_batches && count > mesh.micro_batches) {
+            mesh.micro_batches = count;
+            add_mesh(s, mesh);
+        }
+    }
+}
+
+/* `ways` go to the batch as far as it reaches, to the sequence, or to both. */
+static void add_input_ways(search *s, plait_mesh mesh, int32_t ways) {
+    int32_t common = (int32_t)plait_min(ways, s->batch);
+    while (ways % common != 0)
+        common--;
+    const int32_t choices[] = {ways, common, 1};
+    for (int32_t i = 0; i < PLAIT_COUNT_OF(choices); i++) {
+        mesh.ways[PLAIT_LEVEL_DATA] = (int32_t)plait_min(choices[i], s->most_batch);
+        mesh.ways[PLAIT_LEVEL_SEQUENCE] = ways / choices[i];
+        if (i == 0 ? choices[i] == 1 || s->most_batch > 1 : choices[i] != choices[i - 1])
+            add_micro_batches(s, mesh);
+    }
+}
+
+/* Of many ranks, only the numbers that divide them or a host's, and the powers of two. */
+static bool is_worth_trying(const search *s, int32_t count) {
+    enum { FEW = 8 };
+    const plait_machine_rank *ranks = s->request->machine->ranks;
+    return s->rank_count <= FEW || s->rank_count % count == 0 || (count & (count - 1)) == 0 ||
+           (ranks[count - 1].host == 0 && ranks[count].host != 0);
+}
+
+static void add_every_mesh(search *s) {
+    for (int32_t tensor = 1; tensor <= s->rank_count; tensor++) {
+        for (int32_t stages = 1; stages * tensor <= s->rank_count; stages++) {
+            int32_t most = s->rank_count / (stages * tensor);
+            if (!is_worth_trying(s, tensor) || !is_worth_trying(s, stages))
+                continue;
+            for (int32_t ways = most; ways >= 1; ways--)
+                if (ways == most || ways == 1 || (stages == 1 && is_worth_trying(s, ways)))
+                    add_input_ways(s, (plait_mesh){stages, {1, 1, tensor}, 1}, ways);
+        }
+    }
 }
 
 static bool has_batch(const plait_graph *graph) {
@@ -146,51 +157,79 @@ static bool has_batch(const plait_graph *graph) {
     return false;
 }
 
-static plait_status force(const search *s, plait_split *split, plait_error *error) {
-    if (s->request->strategy == PLAIT_STRATEGY_PIPELINE)
-        return plait_fail(error, PLAIT_UNSUPPORTED,
-                          "strategy pipeline cannot apply: Plait splits by data or by tensor");
-    if (s->request->strategy == PLAIT_STRATEGY_DATA) {
-        /* A batch of one is no error: it is all on rank 0. */
-        *split = split_data(s, true);
-        return has_batch(s->axes->graph)
-                   ? PLAIT_OK
-                   : plait_fail(error, PLAIT_UNSPLITTABLE,
-                                "strategy data cannot apply: no input has a batch dimension");
+/* Returns why the strategy cannot apply, or NULL. A batch of one is no error: it is on rank 0. */
+static const char *force_strategy(search *s) {
+    int32_t ranks = s->rank_count;
+    switch (s->request->strategy) {
+    case PLAIT_STRATEGY_DATA:
+        add_mesh(s, (plait_mesh){1, {ranks, 1, 1}, 1});
+        return has_batch(s->axes->graph) ? NULL
+                                         : "data cannot apply: no input has a batch dimension";
+    case PLAIT_STRATEGY_TENSOR:
+        add_mesh(s, (plait_mesh){1, {1, 1, ranks}, 1});
+        return s->splits[0].cuts[PLAIT_LEVEL_TENSOR]
+                   ? NULL
+                   : "tensor cannot apply: the graph has no weight that can be split";
+    default:
+        add_micro_batches(s, (plait_mesh){ranks, {1, 1, 1}, 1});
+        return s->splits[0].stage_starts[1] < s->axes->graph->node_count
+                   ? NULL
+                   : "pipeline cannot apply: the graph has too little work for two stages";
     }
-    *split = split_tensors(s, true);
-    return split->axis_count
-               ? PLAIT_OK
-               : plait_fail(
-                     error, PLAIT_UNSPLITTABLE,
-                     "strategy tensor cannot apply: the graph has no weight that can be split");
+}
+
+static double handicap(const plait_forecast *forecast) {
+    return forecast->rank_count ? forecast->seconds / pow(DOUBLING, log2(forecast->rank_count))
+                                : forecast->seconds * LEAVING_THE_PROCESS;
 }
 
 static int compare_splits(const void *left, const void *right) {
-    const plait_split *a = left, *b = right;
-    return a->seconds < b->seconds ? -1 : a->seconds > b->seconds;
+    const plait_split *a = *(const plait_split *const *)left,
+                      *b = *(const plait_split *const *)right;
+    double a_seconds = handicap(&a->forecast), b_seconds = handicap(&b->forecast);
+    return a_seconds < b_seconds ? -1 : a_seconds > b_seconds ? 1 : (a > b) - (a < b);
+}
+
+/* Ties keep their order, so that the same request gives the same plan. */
+static plait_split *sort_splits(const search *s) {
+    const plait_split **order = PLAIT_NEW(s->arena, const plait_split *, s->split_count);
+    for (int32_t i = 0; i < s->split_count; i++)
+        order[i] = &s->splits[i];
+    qsort(order, (size_t)s->split_count, sizeof(plait_split *), compare_splits);
+    plait_split *sorted = PLAIT_NEW(s->arena, plait_split, s->split_count);
+    for (int32_t i = 0; i < s->split_count; i++)
+        sorted[i] = *order[i];
+    return sorted;
 }
 
 plait_status plait_find_splits(const plait_axes *axes, const plait_request *request,
-                               plait_arena *arena, plait_split splits[PLAIT_MOST_SPLITS],
-                               int32_t *count, plait_error *error) {
-    search s = {.axes = axes, .request = request, .arena = arena};
-    splits[0] = start_split(&s, "none", 0);
-    *count = 1;
-    if (request->machine->rank_count > 1) {
-        find_candidates(&s);
-        if (request->strategy != PLAIT_STRATEGY_AUTO) {
-            PLAIT_TRY(force(&s, &splits[0], error));
-        } else {
-            splits[*count] = split_data(&s, false);
-            *count += splits[*count].axis_count > 0;
-            /* Under a memory limit, splitting every weight may be the only way to fit. */
-            splits[*count] = split_tensors(&s, request->memory_limit_bytes > 0);
-            *count += splits[*count].axis_count > 0;
-        }
+                               plait_arena *arena, plait_split **splits, int32_t *count,
+                               plait_error *error) {
+    int32_t ranks = request->machine->rank_count;
+    search s = {.axes = axes,
+                .request = request,
+                .arena = arena,
+                .rank_count = ranks,
+                .is_forced = request->strategy != PLAIT_STRATEGY_AUTO || request->mesh.stages};
+    s.tensor_choices = plait_arena_alloc(arena, (size_t)(ranks + 1) * sizeof *s.tensor_choices);
+    if (ranks < 2 || !s.is_forced) {
+        plait_split in_process = plait_split_start(axes, request, (plait_mesh){0}, arena);
+        plait_split_finish(&in_process, false, arena);
+        PLAIT_PUSH(arena, s.splits, s.split_count, in_process);
     }
-    for (int32_t i = 0; i < *count; i++)
-        splits[i].seconds = plait_split_seconds(&splits[i]);
-    qsort(splits, (size_t)*count, sizeof *splits, compare_splits);
-    return PLAIT_OK;
+    const char *refusal = NULL;
+    if (ranks >= 2) {
+        survey_batch(&s);
+        plait_mesh asked = request->mesh;
+        asked.micro_batches = s.allows_micro_batches ? asked.micro_batches : 1;
+        if (asked.stages)
+            add_mesh(&s, asked);
+        else if (s.is_forced)
+            refusal = force_strategy(&s);
+        else
+            add_every_mesh(&s);
+    }
+    *splits = sort_splits(&s);
+    *count = s.split_count;
+    return refusal ? plait_fail(error, PLAIT_UNSPLITTABLE, "strategy %s", refusal) : PLAIT_OK;
 }

@@ -85,10 +85,14 @@ plait_status test_try_plan(test_case *c, plait_plan **plan) {
     assert_ok(plait_graph_status(c->graph, &c->error), &c->error);
     /* A small cache makes modest matrices take every path of the loop nest. */
     plait_machine_rank rank = {.cpu = {.isa = c->isa, .l2_bytes = 64 << 10, .l3_bytes = 4 << 10},
-                               .threads = 2};
+                               .threads = 2,
+                               .memory_bytes = c->memory_bytes};
     plait_machine_rank *ranks = PLAIT_NEW(c->arena, plait_machine_rank, c->rank_count);
-    for (int32_t r = 0; r < c->rank_count; r++)
+    for (int32_t r = 0; r < c->rank_count; r++) {
         ranks[r] = rank;
+        ranks[r].host = c->ranks_on_a_host ? r / c->ranks_on_a_host : 0;
+        ranks[r].threads = r < 32 && (c->slow_ranks >> r & 1) ? 1 : rank.threads;
+    }
     plait_machine machine = {.controller = rank, .ranks = ranks, .rank_count = c->rank_count};
     machine = plait_machine_complete(c->arena, &machine);
     plait_request request = {.machine = &machine,
@@ -96,7 +100,9 @@ plait_status test_try_plan(test_case *c, plait_plan **plan) {
                              .memory_limit_bytes = c->memory_limit_bytes,
                              .symbols = c->symbols,
                              .cache_dir = TEST_CACHE_DIR,
-                             .compiler = test_compiler()};
+                             .compiler = test_compiler(),
+                             .skips_compiler = c->skips_compiler,
+                             .mesh = c->mesh};
     return plait_plan_create(c->graph, &request, plan, &c->error);
 }
 
@@ -106,8 +112,8 @@ plait_plan *test_plan(test_case *c) {
     return plan;
 }
 
-static void assert_close(const test_case *c, int32_t output, const test_array *found,
-                         const test_array *wanted) {
+static void assert_close(const test_case *c, const plait_plan *plan, int32_t output,
+                         const test_array *found, const test_array *wanted) {
     double largest = 0;
     for (int64_t i = 0; i < wanted->count; i++)
         largest = isfinite(wanted->at[i]) ? fmax(largest, fabs(wanted->at[i])) : largest;
@@ -117,6 +123,7 @@ static void assert_close(const test_case *c, int32_t output, const test_array *f
             continue;
         plait_text text = {.arena = c->arena};
         plait_graph_print(&text, c->graph);
+        plait_text_printf(&text, "%s", plan->summary);
         (void)fputs(plait_text_string(&text), stderr);
         fail_msg("element %lld of output %d is %.9g, not %.9g", (long long)i, output, a, b);
     }
@@ -138,7 +145,7 @@ void test_compare(test_case *c, const plait_plan *plan) {
             test_simulate(plan, graph, sources, c->symbols, threads, c->arena, &failed);
         assert_null(failed);
         for (int32_t i = 0; i < graph->output_count; i++)
-            assert_close(c, i, &found[i], &wanted[graph->outputs[i].value->id]);
+            assert_close(c, plan, i, &found[i], &wanted[graph->outputs[i].value->id]);
     }
 }
 

@@ -25,7 +25,7 @@ test_array *test_interpret(const plait_graph *graph, const test_array *sources,
                            const int64_t *symbols, plait_arena *arena);
 
 /* simulator.c: runs the ranks of a plan in turn, and each thread of a kernel in turn, from the
- * last. Every port and scratch area ends at a page that faults. Returns the outputs; `failed` gets
+ * last. Every port and scratch area meets a page that faults. Returns the outputs; `failed` gets
  * the message of a failed check, or NULL. */
 test_array *test_simulate(const plait_plan *plan, const plait_graph *graph,
                           const test_array *sources, const int64_t *symbols, int32_t threads,
@@ -39,7 +39,11 @@ typedef struct test_case {
     int64_t symbols[2];
     int32_t isa, rank_count;
     plait_strategy strategy;
-    int64_t memory_limit_bytes;
+    plait_mesh mesh;
+    int32_t ranks_on_a_host; /* 0 for all */
+    uint32_t slow_ranks;     /* a bit for each that has half the speed */
+    int64_t memory_bytes, memory_limit_bytes;
+    bool skips_compiler;
     double tolerance; /* as a share of an output's largest value; 0 demands equality */
     double scale;     /* sources are whole numbers from -3 to 3 times this */
     plait_error error;

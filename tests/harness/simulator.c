@@ -22,6 +22,15 @@ typedef struct simulation {
     int32_t mapping_count;
 } simulation;
 
+/* A send or a receive that has been started. */
+typedef struct flight {
+    const plait_step *step;
+    char *memory;
+    char *copy; /* of what was sent, to show that nothing has changed it since */
+    int64_t bytes;
+    bool has_landed, is_awaited;
+} flight;
+
 typedef struct rank {
     const plait_program *program;
     int64_t *values;
@@ -29,6 +38,8 @@ typedef struct rank {
     char **buffers;
     int32_t next_step;
     plait_fault fault;
+    flight *flights;
+    int32_t flight_count;
 } rank;
 
 /* Full of NaN, between pages that fault. It touches the second or, on one thread, the first. */
@@ -112,7 +123,7 @@ static void run_kernel(simulation *s, rank *r, const plait_step *step, int64_t t
     for (int32_t i = 0; i < step->buffer_count; i++)
         buffers[i] = r->buffers[step->buffers[i]];
     plait_call call = {.buffers = buffers,
-                       .symbols = s->symbols,
+                       .symbols = step->symbols ? &r->values[step->symbols] : s->symbols,
                        .fault = &r->fault,
                        .threads = s->threads,
                        .trip = trip,
@@ -133,13 +144,13 @@ static void run_wave(simulation *s, rank *r, const plait_routine *routine, int64
         run_kernel(s, r, &routine->steps[i], trip);
 }
 
-/* Runs up to the next collective, and returns it. */
+/* Runs up to the next transfer, and returns it. */
 static const plait_step *advance(simulation *s, rank *r, const plait_routine *routine) {
     while (r->next_step < routine->step_count) {
         int32_t first = r->next_step;
         const plait_step *step = &routine->steps[first];
         if (step->kind != PLAIT_STEP_KERNEL)
-            return &routine->steps[r->next_step++];
+            return step;
         if (!step->loop_steps) {
             run_wave(s, r, routine, 0);
             continue;
@@ -152,20 +163,103 @@ static const plait_step *advance(simulation *s, rank *r, const plait_routine *ro
     return NULL;
 }
 
-static void exchange(const rank *ranks, const plait_step **steps, int32_t rank_count, int32_t to) {
+static void exchange(const rank *ranks, const plait_step **steps, int32_t to) {
     const plait_step *step = steps[to];
     char *result = ranks[to].buffers[step->buffers[1]];
     bool gathers = step->kind == PLAIT_STEP_ALL_GATHER;
-    for (int64_t from = 0, joined = 0; from < rank_count; from++) {
-        assert_true(steps[from] && steps[from]->kind == step->kind);
-        int64_t count = ranks[to].values[step->counts[gathers ? from : 0]];
-        assert_int_equal(count, ranks[from].values[steps[from]->counts[gathers ? from : 0]]);
+    for (int64_t member = 0, joined = 0; member < step->group.count; member++) {
+        int64_t from = step->group.first + member * step->group.stride;
+        int64_t count = ranks[to].values[step->counts[gathers ? member : 0]];
+        assert_int_equal(count, ranks[from].values[steps[from]->counts[gathers ? member : 0]]);
         for (int64_t i = 0; i < count; i++) {
             double value = get(ranks[from].buffers[steps[from]->buffers[0]], step->dtype, i);
-            if (!gathers && from > 0)
+            if (!gathers && member > 0)
                 value = test_apply(step->function, get(result, step->dtype, i), value);
             put(result, step->dtype, gathers ? joined++ : i, value);
         }
+    }
+}
+
+/* A collective takes place once all of its group have come to it. */
+static bool try_collective(rank *ranks, const plait_step **steps, const plait_step *step) {
+    plait_group group = step->group;
+    int32_t end = group.first + group.count * group.stride;
+    for (int32_t r = group.first; r < end; r += group.stride) {
+        if (!steps[r] || memcmp(&steps[r]->group, &group, sizeof group) != 0)
+            return false;
+        assert_int_equal(steps[r]->kind, step->kind);
+    }
+    for (int32_t r = group.first; r < end; r += group.stride)
+        exchange(ranks, steps, r);
+    for (int32_t r = group.first; r < end; r += group.stride)
+        ranks[r].next_step++;
+    return true;
+}
+
+static void start_flight(simulation *s, rank *r, const plait_step *step) {
+    flight added = {.step = step, .memory = r->buffers[step->buffers[0]]};
+    added.bytes = r->values[step->counts[0]] * plait_dtypes[step->dtype].bytes;
+    assert_true(added.bytes <= r->values[r->program->main.buffers[step->buffers[0]].bytes]);
+    if (step->kind == PLAIT_STEP_RECEIVE)
+        memset(added.memory, 0xff, (size_t)added.bytes);
+    added.copy = plait_arena_copy(s->arena, added.memory, (size_t)added.bytes);
+    PLAIT_PUSH(s->arena, r->flights, r->flight_count, added);
+}
+
+static flight *find_first_flight(const rank *r, plait_step_kind kind, int32_t peer) {
+    for (flight *next = r->flights; next < r->flights + r->flight_count; next++)
+        if (!next->has_landed && next->step->kind == kind && next->step->group.first == peer)
+            return next;
+    return NULL;
+}
+
+/* Data moves as late as it may: when one side waits for it, and the other has started. */
+static bool try_await(rank *ranks, int32_t own, const plait_step *step) {
+    flight *awaited = ranks[own].flights;
+    while (awaited->is_awaited || awaited->step->buffers[0] != step->buffers[0])
+        assert_true(++awaited < ranks[own].flights + ranks[own].flight_count);
+    bool sends = awaited->step->kind == PLAIT_STEP_SEND;
+    int32_t from = sends ? own : step->group.first, to = sends ? step->group.first : own;
+    while (!awaited->has_landed) {
+        flight *sent = find_first_flight(&ranks[from], PLAIT_STEP_SEND, to);
+        flight *received = find_first_flight(&ranks[to], PLAIT_STEP_RECEIVE, from);
+        if (!sent || !received)
+            return false;
+        assert_int_equal(sent->bytes, received->bytes);
+        assert_memory_equal(sent->memory, sent->copy, sent->bytes);
+        assert_memory_equal(received->memory, received->copy, sent->bytes);
+        memcpy(received->memory, sent->memory, (size_t)sent->bytes);
+        sent->has_landed = received->has_landed = true;
+    }
+    return awaited->is_awaited = true;
+}
+
+static bool try_transfer(simulation *s, rank *ranks, const plait_step **steps, int32_t own) {
+    const plait_step *step = steps[own];
+    if (step->kind == PLAIT_STEP_ALL_REDUCE || step->kind == PLAIT_STEP_ALL_GATHER)
+        return try_collective(ranks, steps, step);
+    if (step->kind != PLAIT_STEP_AWAIT)
+        start_flight(s, &ranks[own], step);
+    else if (!try_await(ranks, own, step))
+        return false;
+    ranks[own].next_step++;
+    return true;
+}
+
+/* Fails if a rank is left waiting, or leaves a transfer under way. */
+static void run_ranks(simulation *s, rank *ranks, int32_t count) {
+    const plait_step **steps = PLAIT_NEW(s->arena, const plait_step *, count);
+    for (bool has_moved = true; has_moved;) {
+        for (int32_t r = 0; r < count; r++)
+            steps[r] = advance(s, &ranks[r], &ranks[r].program->main);
+        has_moved = false;
+        for (int32_t r = 0; r < count && !has_moved; r++)
+            has_moved = steps[r] && try_transfer(s, ranks, steps, r);
+    }
+    for (int32_t r = 0; r < count; r++) {
+        assert_null(steps[r]);
+        for (int32_t i = 0; i < ranks[r].flight_count; i++)
+            assert_true(ranks[r].flights[i].is_awaited);
     }
 }
 
@@ -212,18 +306,9 @@ test_array *test_simulate(const plait_plan *plan, const plait_graph *graph,
     simulation s = {.arena = arena, .sources = sources, .symbols = symbols, .threads = threads};
     int32_t count = plan->program_count;
     rank *ranks = PLAIT_NEW(arena, rank, count);
-    const plait_step **steps = PLAIT_NEW(arena, const plait_step *, count);
     for (int32_t r = 0; r < count; r++)
         start_rank(&s, &ranks[r], &plan->programs[r]);
-    for (bool more = true; more;) {
-        more = false;
-        for (int32_t r = 0; r < count; r++)
-            more |= (steps[r] = advance(&s, &ranks[r], &plan->programs[r].main)) != NULL;
-        for (int32_t r = 0; more && r < count; r++) {
-            assert_non_null(steps[r]);
-            exchange(ranks, steps, count, r);
-        }
-    }
+    run_ranks(&s, ranks, count);
     *failed = NULL;
     for (const rank *r = ranks; r < ranks + count; r++)
         if (r->fault.raised)

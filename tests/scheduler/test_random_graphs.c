@@ -4,9 +4,42 @@
 
 #include <stdlib.h>
 
+enum { MOST_RANKS = 8 };
+
 typedef struct seeds {
     long first, count;
 } seeds;
+
+/* Up to 8 ranks, of which any may be idle or slow. */
+static void choose_mesh(test_case *c) {
+    plait_mesh *mesh = &c->mesh;
+    *mesh = (plait_mesh){1, {1, 1, 1}, (int32_t)test_random(c, 1, 4)};
+    int32_t used = 1;
+    for (int32_t tries = 0; tries < 4; tries++) {
+        int32_t level = (int32_t)test_random(c, -1, PLAIT_LEVEL_COUNT - 1);
+        int32_t ways = test_random(c, 0, 3) ? 2 : 3;
+        if (used * ways <= MOST_RANKS) {
+            *(level < 0 ? &mesh->stages : &mesh->ways[level]) *= ways;
+            used *= ways;
+        }
+    }
+    c->rank_count = (int32_t)test_random(c, used, MOST_RANKS);
+}
+
+static void choose_split(test_case *c, long seed) {
+    static const plait_strategy forced[] = {PLAIT_STRATEGY_DATA, PLAIT_STRATEGY_TENSOR,
+                                            PLAIT_STRATEGY_PIPELINE};
+    long kind = seed % 7;
+    if (kind < PLAIT_COUNT_OF(forced)) {
+        c->strategy = forced[kind];
+        c->rank_count = (int32_t)test_random(c, 2, MOST_RANKS);
+    } else if (kind < 5) {
+        choose_mesh(c);
+    } else {
+        c->rank_count = (int32_t)test_random(c, 0, MOST_RANKS);
+    }
+    c->slow_ranks = test_random(c, 0, 3) ? 0 : (uint32_t)test_random(c, 1, 255);
+}
 
 static void check_seed(long seed) {
     static const int64_t sizes[][2] = {{5, 19}, {7, 16}, {1, 2}, {2, 1}, {0, 3}, {3, 0}};
@@ -14,11 +47,10 @@ static void check_seed(long seed) {
     test_make_random_graph(&c);
     if (seed % 5 == 0)
         c.isa = (int32_t)test_random(&c, c.isa, plait_isa_count - 1);
-    c.rank_count = seed % 3 ? (int32_t)test_random(&c, 2, 4) : 0;
-    c.strategy = seed % 3 == 1 ? PLAIT_STRATEGY_TENSOR : PLAIT_STRATEGY_DATA;
+    choose_split(&c, seed);
     plait_plan *plan;
     if (test_try_plan(&c, &plan) != PLAIT_OK) {
-        assert_fails(c.error.status, &c.error, PLAIT_INVALID, "no weight that can be split");
+        assert_fails(c.error.status, &c.error, PLAIT_UNSPLITTABLE, "cannot apply");
         c.strategy = PLAIT_STRATEGY_DATA;
         plan = test_plan(&c);
     }

@@ -103,17 +103,21 @@ static void a_batch_that_is_not_outermost_passes_through_a_linear_layer(void **s
     plait_plan_destroy(plan);
 }
 
-static void an_embedding_table_is_split_by_rows(void **state) {
-    test_case c = start(state, 3, PLAIT_STRATEGY_TENSOR);
-    plait_shape rows = SHAPE(&c, S0, S1, WIDTH);
-    plait_value ids = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_I64, SHAPE(&c, S0, S1, 1));
-    ids = plait_build_broadcast(c.graph, test_binary(&c, PLAIT_FN_MUL, ids, ids), &rows);
-    plait_value x = plait_build_gather(c.graph, WEIGHT(&c, 9, WIDTH), (int32_t[]){-1, 2}, &ids, 1);
-    test_output(&c, transformer_block(&c, x));
-    plait_plan *plan = test_plan(&c);
-    assert_int_equal(count_steps(&plan->programs[0], PLAIT_STEP_ALL_REDUCE), 3);
-    test_compare(&c, plan);
-    plait_plan_destroy(plan);
+/* Each lookup takes a whole row, so a table with one column can only be cut by rows. */
+static void an_embedding_table_is_split_by_rows_or_by_columns(void **state) {
+    for (int64_t width = 1; width <= WIDTH; width += WIDTH - 1) {
+        test_case c = start(state, 3, PLAIT_STRATEGY_TENSOR);
+        plait_shape rows = SHAPE(&c, S0, S1, width);
+        plait_value ids = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_I64, SHAPE(&c, S0, S1, 1));
+        ids = plait_build_broadcast(c.graph, test_binary(&c, PLAIT_FN_MUL, ids, ids), &rows);
+        plait_value table = WEIGHT(&c, 9, width);
+        test_output(&c, plait_build_gather(c.graph, table, (int32_t[]){-1, 2}, &ids, 1));
+        plait_plan *plan = test_plan(&c);
+        assert_int_equal(count_steps(&plan->programs[0], PLAIT_STEP_ALL_REDUCE), width == 1);
+        assert_int_equal(count_weight_bytes(&c, &plan->programs[2]), 3 * 4 * width);
+        test_compare(&c, plan);
+        plait_plan_destroy(plan);
+    }
 }
 
 static void a_rank_whose_first_share_is_empty_gets_the_same_kernels(void **state) {
@@ -176,7 +180,7 @@ static void auto_keeps_a_tiny_graph_in_process_and_splits_a_large_one(void **sta
 static void a_memory_limit_splits_the_weights_or_says_what_is_needed(void **state) {
     test_case c = start(state, 4, PLAIT_STRATEGY_AUTO);
     test_output(&c, linear(&c, INPUT(&c, 1, 1, 256), 256));
-    c.memory_limit_bytes = 100000;
+    c.memory_limit_bytes = 200000;
     plait_plan *plan = test_plan(&c);
     assert_non_null(strstr(plan->summary, "tensor split"));
     test_compare(&c, plan);
@@ -215,7 +219,7 @@ int main(void) {
         TEST_WITH_FIXTURE(tensor_split_finds_the_two_allreduce_block),
         TEST_WITH_FIXTURE(data_split_needs_no_collective_at_any_batch),
         TEST_WITH_FIXTURE(a_batch_that_is_not_outermost_passes_through_a_linear_layer),
-        TEST_WITH_FIXTURE(an_embedding_table_is_split_by_rows),
+        TEST_WITH_FIXTURE(an_embedding_table_is_split_by_rows_or_by_columns),
         TEST_WITH_FIXTURE(a_rank_whose_first_share_is_empty_gets_the_same_kernels),
         TEST_WITH_FIXTURE(a_last_matmul_does_not_block_the_hidden_axis),
         TEST_WITH_FIXTURE(statistics_over_a_split_batch_are_the_whole_batchs),
