@@ -18,9 +18,10 @@ from typing import Any, TypeVar
 import torch
 from large_graphs import GRAPHS, LargeGraph
 from models import MODELS, Workload
+from precision import PRECISIONS
 from report import print_machine, print_table
 from run import positive
-from worker import TOLERANCE, arrays, plait_kernels_run, relative_error
+from worker import arrays, plait_kernels_run, relative_error
 
 USUAL_MODELS = ["resnet-50", "mobilenet-v2", "minilm-l6", "bert-base", "llama-token"]
 GROWTH = 8  # A large graph is timed beside one this many times smaller.
@@ -92,7 +93,7 @@ def time_first_call(engine: str, workload: Workload) -> FirstCall:
     backend = charge_backend(clock, engine)
     compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=False)
     result = clock.charge("capture", compiled)(**inputs)
-    if not relative_error(result, expected) <= TOLERANCE:
+    if not relative_error(result, expected) <= PRECISIONS[workload.precision].tolerance:
         raise ValueError(f"{engine} has wrong outputs for {workload}")
     if engine == "plait" and not plait_kernels_run():
         raise RuntimeError("no kernel of Plait's ran")

@@ -106,9 +106,13 @@ def onnx_runtime(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
 
 
 def openvino(module: torch.nn.Module, inputs: Inputs, folder: Path) -> Call:
-    """Held to float32, since it takes bfloat16 by itself where the CPU has it."""
+    """It takes a float32 model, and is told whether to make that bfloat16."""
+    is_narrow = any(weight.dtype == torch.bfloat16 for weight in module.parameters())
+    if is_narrow:
+        module = module.float()
+        inputs = {name: x.float() if x.is_floating_point() else x for name, x in inputs.items()}
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if is_narrow else "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
     }

@@ -1,4 +1,4 @@
-"""The least time that a model can take on this machine, by plain arithmetic in float32."""
+"""The least time that a model can take on this machine."""
 
 import subprocess
 import tempfile
@@ -39,9 +39,9 @@ def weight_bytes(module: torch.nn.Module) -> int:
     return sum(weight.nbytes for weight in weights)
 
 
-def least_seconds(module: torch.nn.Module, inputs: Inputs, rates: Rates) -> float:
+def least_seconds(module: torch.nn.Module, inputs: Inputs, rates: Rates, per_word: int = 1) -> float:
     """The longer of the time for its products and the time to read its weights from memory."""
     counter = FlopCounterMode(display=False)
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), counter:
         module.requires_grad_(False)(**inputs)
-    return max(counter.get_total_flops() / rates.operations, weight_bytes(module) / rates.bytes)
+    return max(counter.get_total_flops() / rates.operations / per_word, weight_bytes(module) / rates.bytes)

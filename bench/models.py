@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 import transformers
+from precision import PRECISIONS
+from untuned import UNTUNED
 
 Inputs = dict[str, torch.Tensor]
 
@@ -64,6 +66,7 @@ class Workload:
     name: str
     batch: int
     length: int | None  # of a text; None for the model's usual one
+    precision: str = "float32"
 
     @property
     def size(self) -> int:
@@ -71,15 +74,20 @@ class Workload:
         return self.length if self.length and model.make_inputs is tokens else model.size
 
     def __str__(self) -> str:
-        return f"{self.name} {self.batch}x{self.size}"
+        shape = f" {self.batch}x{self.size}" if self.name in MODELS else ""
+        return f"{self.name}{shape} {self.precision}".removesuffix(" float32")
 
     def load(self) -> tuple[torch.nn.Module, Inputs]:
         """The model, and inputs that are the same in every process."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        torch.manual_seed(0)
+        module, inputs = UNTUNED.get(self.name, self._load_from_suite)()
+        return PRECISIONS[self.precision].convert(module.eval(), inputs)
+
+    def _load_from_suite(self) -> tuple[torch.nn.Module, Inputs]:
         model = MODELS[self.name]
         loader = getattr(transformers, model.loader)
-        torch.manual_seed(0)
         if isinstance(model.source, str):
             module = loader.from_pretrained(model.source, dtype=torch.float32, **model.config)
         else:
@@ -88,4 +96,4 @@ class Workload:
             batch = model.make_inputs(module.config, 4, self.size)
             torch.optim.swa_utils.update_bn(batch.values(), module)
         module = module.get_submodule(model.part)
-        return module.eval(), model.make_inputs(module.config, self.batch, self.size)
+        return module, model.make_inputs(module.config, self.batch, self.size)

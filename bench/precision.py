@@ -1,6 +1,7 @@
 """Turning a float32 model into one of another precision, with PyTorch's own tools."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -34,9 +35,16 @@ def to_int8_weights(module: nn.Module, inputs: Inputs) -> tuple[nn.Module, Input
     return module, inputs
 
 
-PRECISIONS: dict[str, Conversion] = {
-    "float32": lambda module, inputs: (module, inputs),
-    "bfloat16": to_bfloat16,
-    "int8": to_int8,
-    "int8-weights": to_int8_weights,
+@dataclass(frozen=True)
+class Precision:
+    convert: Conversion
+    tolerance: float  # beside eager in the same precision, as a share of the largest output
+    per_word: int  # how many products take the time of one in float32, on the best CPUs
+
+
+PRECISIONS = {
+    "float32": Precision(lambda module, inputs: (module, inputs), 1e-4, 1),
+    "bfloat16": Precision(to_bfloat16, 0.15, 2),
+    "int8": Precision(to_int8, 0.15, 4),
+    "int8-weights": Precision(to_int8_weights, 1e-4, 1),
 }

@@ -20,5 +20,5 @@ def print_machine(threads: int) -> None:
     print(
         f"{name[1] if name else os.uname().machine} ({torch.backends.cpu.get_cpu_capability()}), "
         f"{threads} threads on CPUs {sorted(os.sched_getaffinity(0))}, "
-        f"PyTorch {torch.__version__}, float32"
+        f"PyTorch {torch.__version__}"
     )

@@ -16,7 +16,9 @@ import torch
 from engines import AVX2_EXCEPTIONS, AVX2_VARIABLES, ENGINES, PYTORCH_ENGINES, is_plait
 from limit import Rates, least_seconds, measure_rates
 from models import MODELS, Workload
+from precision import PRECISIONS
 from report import print_machine, print_table
+from untuned import TENS, UNTUNED
 from worker import Worker, arrays
 
 # Longer than any engine's threads go on spinning after a call.
@@ -100,7 +102,7 @@ def print_ratios(results: Results, ours: str, peers: list[str]) -> None:
 def print_shares(results: Results, engines: list[str], rates: Rates) -> None:
     rows = []
     for workload, row in results.items():
-        limit = least_seconds(*workload.load(), rates)
+        limit = least_seconds(*workload.load(), rates, PRECISIONS[workload.precision].per_word)
         shares = (f"{limit / result.median:.0%}" for result in row.values())
         rows.append([str(workload), f"{limit * 1e3:.2f}", *shares])
     title = (
@@ -119,7 +121,10 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    names = [*MODELS, *UNTUNED]
+    add("--models", nargs="+", choices=names, default=list(MODELS), help="default: the suite")
+    add("--ten", type=int, choices=range(1, len(TENS) + 1), help="ten models beyond the suite")
+    add("--precision", choices=PRECISIONS, default="float32", help="default: float32")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
     add("--batch", type=positive, default=1, help="default: 1")
     add("--length", type=positive, help="tokens in a text (default: the model's own)")
@@ -135,7 +140,8 @@ def main() -> None:
     options.engines = list(dict.fromkeys(options.engines))
     if options.avx2:
         os.environ.update(AVX2_VARIABLES)
-    workloads = [Workload(name, options.batch, options.length) for name in options.models]
+    names = TENS[options.ten - 1] if options.ten else options.models
+    workloads = [Workload(name, options.batch, options.length, options.precision) for name in names]
     results = {workload: measure(workload, options) for workload in workloads}
     print_machine(options.threads)
     if options.avx2:

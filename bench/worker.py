@@ -12,16 +12,17 @@ import numpy as np
 import torch
 from engines import ENGINES, Call, is_plait
 from models import Workload
+from precision import PRECISIONS
+from torch.utils._pytree import tree_leaves
 
-TOLERANCE = 1e-4
 WARM_UP_CALLS = 3
 FEWEST_CALLS = 3
 
 
 def arrays(result: Any) -> list[np.ndarray]:
-    """A model's outputs, which an engine gives by name or in a list."""
-    values = result if isinstance(result, list) else result.values()
-    return [np.asarray(value) for value in values]
+    """A model's outputs, which an engine gives alone, by name or in a list."""
+    values = result.values() if hasattr(result, "keys") else tree_leaves(result)
+    return [np.asarray(x.float() if isinstance(x, torch.Tensor) else x) for x in values]
 
 
 def relative_error(result: Any, expected: list[np.ndarray]) -> float:
@@ -72,7 +73,7 @@ def serve(engine: str, workload: Workload, threads: int, driver: Connection) -> 
         if is_plait(engine) and plait_kernels_run() == kernels_before:
             raise RuntimeError("no kernel of Plait's ran")
         error = relative_error(result, expected)
-        if not error <= TOLERANCE:
+        if not error <= PRECISIONS[workload.precision].tolerance:
             raise ValueError(f"the outputs are off by {error:.1e} of their largest value")
         driver.send((times, error))
 

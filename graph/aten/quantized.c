@@ -1,6 +1,7 @@
 /* The ops of quantized graphs. They are float arithmetic here, as in PyTorch's reference; choosing
  * integer kernels for the products between them is left to kernels/select. */
 #include "graph/aten/lowering.h"
+#include "graph/ir/primitive.h"
 
 /* A scale or a zero point, in its own type and ready to broadcast against x. */
 static plait_value read_parameter(aten_lowering *l, const char *name, plait_value x) {
@@ -32,11 +33,37 @@ static plait_value hold_in_range(aten_lowering *l, plait_value x) {
     return aten_binary(l, PLAIT_FN_MIN, x, aten_operand(l, "quant_max", aten_dtype(x)));
 }
 
+static bool is_relu(plait_value x) {
+    if (!x || x->op != PLAIT_OP_MAP || x->attrs.function != PLAIT_FN_MAX)
+        return false;
+    plait_value limit = plait_value_behind_views(x->args[1]);
+    return limit->op == PLAIT_OP_CONSTANT && limit->attrs.real == 0;
+}
+
+/* With numbers for all parameters, and a byte for a result. This ends most layers, so it is short:
+ * one clamp stands for a ReLU too, and adding a large number leaves the rounded code in the last
+ * bits. */
+static plait_value quantize_to_byte(aten_lowering *l, plait_value x) {
+    double zero = aten_real(l, "zero_point"), low = aten_real(l, "quant_min") - zero;
+    if (is_relu(x) && low <= 0) {
+        x = x->args[0];
+        low = 0;
+    }
+    x = aten_with_number(l, PLAIT_FN_MUL, x, 1 / aten_real(l, "scale"));
+    x = aten_with_number(l, PLAIT_FN_MAX, x, low);
+    x = aten_with_number(l, PLAIT_FN_MIN, x, aten_real(l, "quant_max") - zero);
+    x = plait_build_bitcast(l->graph, aten_with_number(l, PLAIT_FN_ADD, x, 0x1.8p23), PLAIT_I32);
+    return aten_cast(l, shift(l, PLAIT_FN_ADD, x), l->dtype);
+}
+
 static plait_value quantize(aten_lowering *l) {
     plait_value x = aten_widen(l, aten_tensor(l, "input")), scale = read_scale(l, x), inverse;
     if (!plait_dtype_is_float(aten_dtype(x)) || plait_dtype_is_float(l->dtype))
         return aten_refuse(l, "only floats are quantized, and only to integers");
     if (aten_argument(l, "scale")->kind == PLAIT_ARGUMENT_REAL) {
+        if (plait_dtypes[l->dtype].bytes == 1 && aten_dtype(x) == PLAIT_F32 &&
+            aten_real(l, "scale") > 0 && !aten_overflow(l, "zero_point", l->dtype))
+            return quantize_to_byte(l, x);
         inverse = aten_number(l, x, 1 / aten_real(l, "scale"));
     } else if (aten_given(l, "axis")) {
         x = aten_dtype(scale) == PLAIT_F64 ? aten_cast(l, x, PLAIT_F64) : x;

@@ -24,8 +24,7 @@ static plait_value fold_before_broadcast(plait_graph *graph, const plait_node *n
 }
 
 static bool is_one(plait_value x) {
-    while (plait_node_family(x) == PLAIT_FAMILY_VIEW)
-        x = x->args[0];
+    x = plait_value_behind_views(x);
     return x->op == PLAIT_OP_CONSTANT && (x->attrs.real == 1 || x->attrs.integer == 1);
 }
 

@@ -65,4 +65,11 @@ typedef struct plait_reshape_run {
 bool plait_reshape_next_run(plait_sizes *sizes, const plait_shape *from, const plait_shape *to,
                             plait_reshape_run *run);
 
+/* What x is a view of, or x itself. */
+static inline plait_value plait_value_behind_views(plait_value x) {
+    while (plait_node_family(x) == PLAIT_FAMILY_VIEW)
+        x = x->args[0];
+    return x;
+}
+
 #endif

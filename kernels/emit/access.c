@@ -183,9 +183,11 @@ const char *plait_emit_access(plait_emitter *e, plait_scope *scope, plait_expr *
 
 /* The trips of a short innermost loop are kept, and stored together after the last. */
 static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run, int32_t value,
-                        int32_t buffer) {
+                        plait_dtype dtype, int32_t buffer) {
     const plait_nest *nest = e->nest;
-    if (run.step < 2 || run.step > PLAIT_LONGEST_STEP || *run.holds ||
+    int32_t bytes = plait_dtypes[dtype].bytes;
+    if (bytes > 4 || dtype == PLAIT_BOOL || run.step * bytes % 4 != 0 || run.step < 2 ||
+        run.step > PLAIT_LONGEST_STEP || *run.holds ||
         scope != e->scopes[nest->loops.at[nest->loops.count - 1]])
         return false;
     int32_t row = nest->loops.at[nest->loops.count - 1];
@@ -196,10 +198,14 @@ static bool store_woven(plait_emitter *e, plait_scope *scope, plait_lane_run run
         return false;
     int32_t rows = ++e->value_count;
     plait_scope_line(scope->parent, "vf32 rows%d[%" PRId64 "];", rows, run.step);
-    plait_scope_line(scope, "rows%d[x%d] = (vf32)v%d;", rows, row, value);
+    const char *widen = bytes == 4 ? ""
+                        : bytes == 2
+                            ? "widen_from_i16"
+                            : plait_emit_format(e, "widen_from_%s", plait_dtypes[dtype].short_name);
+    plait_scope_line(scope, "rows%d[x%d] = (vf32)%s(v%d);", rows, row, widen, value);
     plait_scope_line(
-        scope, "if (x%d + 1 == %" PRId64 ") store_steps_32(&m%d[%s], rows%d, %" PRId64 ", %s);",
-        row, run.step, buffer, plait_emit_size(e, start), rows, run.step, scope->lanes);
+        scope, "if (x%d + 1 == %" PRId64 ") store_steps(&m%d[%s], rows%d, %" PRId64 ", %d, %s);",
+        row, run.step, buffer, plait_emit_size(e, start), rows, run.step, bytes, scope->lanes);
     return true;
 }
 
@@ -237,8 +243,7 @@ void plait_emit_store(plait_emitter *e, plait_scope *scope, int32_t value, plait
                          streams ? "stream" : "store", type, buffer, plait_emit_size(e, run.start),
                          value, scope->lanes, *run.holds ? " else" : "");
     }
-    if ((run.step == 1 && !*run.holds) ||
-        (plait_dtypes[dtype].bytes == 4 && store_woven(e, scope, run, value, buffer)))
+    if ((run.step == 1 && !*run.holds) || store_woven(e, scope, run, value, dtype, buffer))
         return;
     plait_scope_line(scope, "{");
     plait_scope_line(scope, "    %s lanes[LANES];", type);

@@ -54,8 +54,11 @@ static bool is_conversion(const plait_expr *expr) {
 
 static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
     plait_dtype from = expr->args[0]->dtype, to = expr->dtype;
+    /* After a product of pairs, subnormal numbers are lost already. */
+    const char *way =
+        e->nest->anchor && e->nest->anchor->args[0]->dtype == PLAIT_BF16 ? "_flushing" : "";
     if (from == PLAIT_BF16 && is_conversion(expr) && is_conversion(expr->args[0]))
-        return plait_emit_format(e, "round_to_bf16(v%d)",
+        return plait_emit_format(e, "round_to_bf16%s(v%d)", way,
                                  plait_emit_value(e, expr->args[0]->args[0]));
     const char *x = plait_emit_format(e, "v%d", plait_emit_value(e, expr->args[0]));
     const char *from_name = plait_dtypes[from].short_name;
@@ -64,7 +67,8 @@ static const char *spell_cast(plait_emitter *e, plait_expr *expr) {
     if (plait_dtypes[from].compute != from)
         return plait_emit_format(e, "widen_from_%s(%s)", from_name, x);
     if (plait_dtypes[to].compute != to)
-        return plait_emit_format(e, "narrow_to_%s(%s)", type_of(expr), x);
+        return plait_emit_format(e, "narrow_to_%s%s(%s)", type_of(expr),
+                                 to == PLAIT_BF16 ? way : "", x);
     if (to == PLAIT_BOOL)
         return plait_emit_format(e, "ne_%s(%s, (v%s){0})", from_name, x, from_name);
     if (from == PLAIT_BOOL)

@@ -203,6 +203,18 @@ INLINE vbf16 narrow_to_bf16(vf32 x) {
     return narrow_to_i16((vi32)((vu32)round_to_bf16(x) >> 16));
 }
 
+/* Only for a CPU that multiplies pairs. These are quicker, but make subnormal numbers zero. */
+#if defined(__AVX512F__)
+BY_INSTRUCTION(narrow_to_bf16_flushing, bf16, f32, "vcvtneps2bf16")
+
+INLINE vf32 round_to_bf16_flushing(vf32 x) {
+    __asm__("vcvtneps2bf16 %1, %t0\n\tvpermw %0, %2, %0%{%3%}%{z%}"
+            : "=&v"(x)
+            : "v"(x), "v"(LANE_NUMBERS << 16), "Yk"(0xaaaaaaaaU));
+    return x;
+}
+#endif
+
 #if defined(__F16C__)
 
 BY_INSTRUCTION(widen_from_f16, f32, f16, "vcvtph2ps")

@@ -7,7 +7,7 @@
 #include "share.h"
 #include "tile.h"
 
-enum { STRIP_VECTORS = TILE_VECTORS / 2, STRIP = PANEL / 2, CODES_AHEAD_BYTES = 2 << 10 };
+enum { STRIP_VECTORS = TILE_VECTORS / 2, STRIP = PANEL / 2, CODES_AHEAD_BYTES = 8 << 10 };
 
 /* Some k of one strip. They are taken two at a time, and both ends are even. */
 typedef struct code_run {

@@ -147,9 +147,9 @@ INLINE vf32 load_steps_32(const void *from, const int step, i64 first, i64 end) 
 #define FILLED_1(lane) OF_THIRD_ROW(LANES + (lane))
 #define FILLED_2(lane) OF_THIRD_ROW(2 * LANES + (lane))
 
-/* to[i * step + row] becomes lane i of rows[row], for `count` lanes. The step is 2, 3 or 4. */
+/* to[i * step + row] becomes lane i of rows[row], for `count` lanes. The step is 1 to 4. */
 INLINE void store_steps_32(void *to, const vf32 *rows, const int step, i64 count) {
-    vf32 parts[4];
+    vf32 parts[4] = {rows[0]};
     if (step == 2) {
         parts[0] = SHUFFLE(rows[0], rows[1], ZIP_LOW);
         parts[1] = SHUFFLE(rows[0], rows[1], ZIP_HIGH);
@@ -157,7 +157,7 @@ INLINE void store_steps_32(void *to, const vf32 *rows, const int step, i64 count
         parts[0] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_0), rows[2], FILLED_0);
         parts[1] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_1), rows[2], FILLED_1);
         parts[2] = SHUFFLE(SHUFFLE(rows[0], rows[1], WOVEN_2), rows[2], FILLED_2);
-    } else {
+    } else if (step == 4) {
         vf32 even[] = {SHUFFLE(rows[0], rows[2], ZIP_LOW), SHUFFLE(rows[0], rows[2], ZIP_HIGH)};
         vf32 odd[] = {SHUFFLE(rows[1], rows[3], ZIP_LOW), SHUFFLE(rows[1], rows[3], ZIP_HIGH)};
         UNROLL for (i64 i = 0; i < 2; i++) {
@@ -167,6 +167,14 @@ INLINE void store_steps_32(void *to, const vf32 *rows, const int step, i64 count
     }
     UNROLL for (i64 i = 0; i < step; i++)
         store_f32((f32 *)to + i * LANES, parts[i], min(max(count * step - i * LANES, 0), LANES));
+}
+
+/* The same for the low `bytes` of each lane. Those of all the rows make whole words. */
+INLINE void store_steps(void *to, const vf32 *rows, const int step, const int bytes, i64 count) {
+    vu32 words[4] = {0};
+    UNROLL for (int row = 0; row < step; row++) words[row * bytes / 4] |=
+        ((vu32)rows[row] & (~0U >> (32 - 8 * bytes))) << (row * bytes % 4 * 8);
+    store_steps_32(to, (const vf32 *)words, step * bytes / 4, count);
 }
 
 /* Swaps the rows and the lanes of a square. */

@@ -13,8 +13,7 @@ enum { MOST_TERMS = 1 << 15 };
 
 /* Whether it is sure to be an integer; a constant must be one that `dtype` holds. */
 static bool is_zero_point(plait_value x, plait_dtype dtype) {
-    while (plait_node_family(x) == PLAIT_FAMILY_VIEW)
-        x = x->args[0];
+    x = plait_value_behind_views(x);
     if (x->op == PLAIT_OP_CAST)
         return !x->attrs.integer && !plait_dtype_is_float(x->args[0]->dtype);
     double steps = x->attrs.real + (dtype == PLAIT_I8 ? 128 : 0);

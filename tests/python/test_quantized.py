@@ -50,6 +50,8 @@ def test_the_ops_give_the_reference_codes():
             moving = ops.quantize_per_tensor.tensor(x, *chosen, *kind)
             apart = ops.quantize_per_channel(x, scales, zeros, 1, *kind)
             results += [chosen, even, fixed, moving, apart]
+            results += [ops.quantize_per_tensor(x.relu(), 0.02, 3, *kind)]
+            results += [ops.quantize_per_tensor(x.round() * x.abs().exp().round(), 2.0, 7, *kind)]
             results += [ops.dequantize_per_tensor(fixed, 0.02, 3, *kind, out_dtype=torch.half)]
             results += [ops.dequantize_per_tensor.tensor(moving, *chosen, *kind)]
             results += [ops.dequantize_per_channel(apart, scales, zeros, 1, *kind)]

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/aten/nn/nn.h"
+#include "graph/ir/primitive.h"
 
 enum { SUM, MEAN, MAX };
 
@@ -28,12 +29,9 @@ static plait_value fold_rows(aten_lowering *l, plait_function function, plait_si
 /* The rows of a matrix of indices come as a vector, with offsets that are multiples of a size. */
 static plait_size find_members(aten_lowering *l, const bags *b, plait_value offsets) {
     if (!offsets || offsets->op != PLAIT_OP_MAP || offsets->attrs.function != PLAIT_FN_MUL ||
-        offsets->args[0]->op != PLAIT_OP_IOTA || offsets->args[1]->op != PLAIT_OP_BROADCAST ||
-        !aten_is_number(l, "padding_idx", -1))
+        offsets->args[0]->op != PLAIT_OP_IOTA || !aten_is_number(l, "padding_idx", -1))
         return NULL;
-    plait_value step = offsets->args[1]->args[0];
-    while (step->op == PLAIT_OP_RESHAPE)
-        step = step->args[0];
+    plait_value step = plait_value_behind_views(offsets->args[1]);
     plait_size members = step->op == PLAIT_OP_CONSTANT ? aten_const(l, step->attrs.integer)
                          : step->op == PLAIT_OP_SIZE   ? step->attrs.start
                                                        : NULL;
