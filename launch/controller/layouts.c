@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "launch/controller/log.h"
+#include "launch/controller/notice.h"
 
 static bool repeats_elements(const plait_tensor *tensor) {
     for (int32_t d = 0; d < tensor->dims; d++)
@@ -58,12 +58,12 @@ void plait_layouts_log_copies(const plait_model *model) {
         while (d < given->dims && (given->shape[d] == 1 || given->strides[d] == wanted.strides[d]))
             d++;
         if (d < given->dims)
-            plait_log(&model->options,
+            plait_notice(&model->options,
                       "guard failed: input '%s' has stride %" PRId64
                       " in dimension %d, not %" PRId64 "; copying it",
                       port->name, given->strides[d], d, wanted.strides[d]);
         else
-            plait_log(&model->options,
+            plait_notice(&model->options,
                       "guard failed: input '%s' is at %p, not a multiple of %d; copying it",
                       port->name, given->data, plait_dtypes[port->dtype].bytes);
     }

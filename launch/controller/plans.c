@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 #include "graph/base/cache.h"
-#include "launch/controller/log.h"
+#include "launch/controller/notice.h"
 #include "launch/controller/weights.h"
 #include "launch/rates/machine.h"
 
@@ -57,7 +57,7 @@ static void evict_least_used(plait_runtime *runtime) {
 /* The current plan stays, since it has just been used. */
 static void evict(const plait_model *model) {
     while (model->runtime->plan_count > model->options.max_plans) {
-        plait_log(&model->options, "evicting the least recently used plan, as max_plans is %d",
+        plait_notice(&model->options, "evicting the least recently used plan, as max_plans is %d",
                   model->options.max_plans);
         evict_least_used(model->runtime);
     }
@@ -66,7 +66,7 @@ static void evict(const plait_model *model) {
 static void log_miss(const plait_model *model, const plait_deployment *chosen) {
     plait_error line = {PLAIT_OK, "the plan in use is for another amount of work"};
     plait_guards_name_values(model->guards, NULL, model->binding.symbols, &line);
-    plait_log(&model->options, "guard failed: %s; %s another plan", line.message,
+    plait_notice(&model->options, "guard failed: %s; %s another plan", line.message,
               chosen->plan ? "picking" : "building");
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "launch/controller/layouts.h"
-#include "launch/controller/log.h"
+#include "launch/controller/notice.h"
 #include "launch/controller/plans.h"
 #include "launch/controller/result.h"
 
@@ -11,7 +11,7 @@
 static plait_status logged(const plait_model *model, plait_status status,
                            const plait_error *error) {
     if (status != PLAIT_OK)
-        plait_log(&model->options, "guard failed: %s", error->message);
+        plait_notice(&model->options, "guard failed: %s", error->message);
     return status;
 }
 

@@ -12,7 +12,7 @@ from torch import nn
 import plait
 from plait import _native, _weights
 
-placements = pytest.mark.parametrize("options", [{}, {"ranks": 2, "strategy": "tensor"}])
+placements = pytest.mark.parametrize("options", [{}, {"ranks": 3, "strategy": "tensor"}])
 
 
 def step_optimizer(model):
@@ -65,9 +65,10 @@ def test_every_kind_of_change_is_followed(options):
     ],
 )
 @pytest.mark.parametrize("calls_before", [0, 2])
-def test_an_alias_that_is_kept(make_alias, calls_before):
+@placements
+def test_an_alias_that_is_kept(make_alias, calls_before, options):
     model, x = mlp(), torch.randn(4, 16)
-    fast = compiled(model)
+    fast = compiled(model, **options)
     for _ in range(calls_before):
         fast(x)
     alias = make_alias(model[0].weight)
@@ -110,6 +111,33 @@ def test_a_mapped_checkpoint_is_watched(tmp_path):
     assert all(map(is_watched, model.parameters()))
 
 
+@placements
+def test_a_write_to_the_file_behind_a_weight(options, tmp_path):
+    model, x, path = mlp(), torch.randn(4, 16), tmp_path / "w.bin"
+    path.write_bytes(torch.randn(1024).numpy().tobytes())
+    model[0].weight = nn.Parameter(torch.from_file(str(path), shared=True, size=1024).view(64, 16))
+    fast = compiled(model, **options)
+    for _ in range(3):
+        before = fast(x)
+        with path.open("r+b") as file:
+            file.write(torch.randn(1024).numpy().tobytes())
+        assert_same(fast(x), model(x))
+        assert not torch.allclose(fast(x), before)
+
+
+def test_a_model_from_pretrained_is_never_hashed(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 24, "intermediate_size": 48, "vocab_size": 50, "num_hidden_layers": 1}
+    transformers.BertModel(transformers.BertConfig(**sizes)).save_pretrained(tmp_path)
+    model, ids = transformers.BertModel.from_pretrained(tmp_path), torch.arange(6)[None]
+    fast = compiled(model)
+    for _ in range(2):
+        fast(ids), fast(ids)
+        assert all(map(torch._C._is_cow_tensor, model.parameters()))
+        model.encoder.layer[0].output.dense.weight.data.normal_()
+        assert_same(fast(ids)[0], model(ids)[0])
+
+
 def test_a_weight_is_watched_again_once_its_alias_is_gone():
     model, x = mlp(), torch.randn(4, 16)
     fast, alias = compiled(model), model[0].weight.detach()
@@ -139,9 +167,11 @@ def test_two_instances_share_a_graph(options):
     assert captured() == 1
 
 
-def test_one_graph_does_not_hide_a_change_from_another():
+@placements
+def test_one_graph_does_not_hide_a_change_from_another(options):
     model, x = mlp(), torch.randn(4, 16)
-    first, second = compiled(lambda x: model(x)), compiled(lambda x: model[0](x) + 1)
+    first = compiled(lambda x: model(x), **options)
+    second = compiled(lambda x: model[0](x) + 1, **options)
     for _ in range(3):
         for _ in range(2):
             assert_same(first(x), model(x))
@@ -151,7 +181,7 @@ def test_one_graph_does_not_hide_a_change_from_another():
 
 def test_a_change_reaches_the_ranks_as_an_invalidation(tmp_path):
     model, x = mlp(), torch.randn(4, 16)
-    fast = compiled(model, ranks=2, strategy="tensor")
+    fast = compiled(model, ranks=3, strategy="tensor")
     gc.collect()
     fast(x)
     with growth("invalidations") as invalidations:
@@ -166,7 +196,7 @@ def test_a_change_reaches_the_ranks_as_an_invalidation(tmp_path):
 def test_a_failed_guard_reaches_the_ranks_as_one_invalidation():
     gc.collect()  # Dynamo's frame numbers restart at a reset, so dead captures would count too.
     model = mlp()
-    fast = compiled(model, ranks=2, strategy="data")
+    fast = compiled(model, ranks=3, strategy="data")
     fast(torch.randn(4, 16))
     with growth("invalidations") as invalidations:
         for rows in (6, 9, 4):

@@ -1,8 +1,8 @@
-#include "launch/controller/log.h"
+#include "launch/controller/notice.h"
 
 #include <stdio.h>
 
-void plait_log(const plait_options *options, const char *format, ...) {
+void plait_notice(const plait_options *options, const char *format, ...) {
     if (!options->log)
         return;
     plait_error line;
