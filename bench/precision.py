@@ -12,7 +12,9 @@ Conversion = Callable[[nn.Module, Inputs], tuple[nn.Module, Inputs]]
 
 
 def to_bfloat16(module: nn.Module, inputs: Inputs) -> tuple[nn.Module, Inputs]:
-    return module.bfloat16(), tree_map(lambda x: x.bfloat16() if x.is_floating_point() else x, inputs)
+    return module.bfloat16(), tree_map(
+        lambda x: x.bfloat16() if x.is_floating_point() else x, inputs
+    )
 
 
 def to_int8(module: nn.Module, inputs: Inputs) -> tuple[nn.Module, Inputs]:

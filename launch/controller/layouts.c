@@ -59,12 +59,12 @@ void plait_layouts_log_copies(const plait_model *model) {
             d++;
         if (d < given->dims)
             plait_notice(&model->options,
-                      "guard failed: input '%s' has stride %" PRId64
-                      " in dimension %d, not %" PRId64 "; copying it",
-                      port->name, given->strides[d], d, wanted.strides[d]);
+                         "guard failed: input '%s' has stride %" PRId64
+                         " in dimension %d, not %" PRId64 "; copying it",
+                         port->name, given->strides[d], d, wanted.strides[d]);
         else
             plait_notice(&model->options,
-                      "guard failed: input '%s' is at %p, not a multiple of %d; copying it",
-                      port->name, given->data, plait_dtypes[port->dtype].bytes);
+                         "guard failed: input '%s' is at %p, not a multiple of %d; copying it",
+                         port->name, given->data, plait_dtypes[port->dtype].bytes);
     }
 }

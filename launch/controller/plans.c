@@ -58,7 +58,7 @@ static void evict_least_used(plait_runtime *runtime) {
 static void evict(const plait_model *model) {
     while (model->runtime->plan_count > model->options.max_plans) {
         plait_notice(&model->options, "evicting the least recently used plan, as max_plans is %d",
-                  model->options.max_plans);
+                     model->options.max_plans);
         evict_least_used(model->runtime);
     }
 }
@@ -67,7 +67,7 @@ static void log_miss(const plait_model *model, const plait_deployment *chosen) {
     plait_error line = {PLAIT_OK, "the plan in use is for another amount of work"};
     plait_guards_name_values(model->guards, NULL, model->binding.symbols, &line);
     plait_notice(&model->options, "guard failed: %s; %s another plan", line.message,
-              chosen->plan ? "picking" : "building");
+                 chosen->plan ? "picking" : "building");
 }
 
 plait_deployment plait_deployment_make(plait_plan *plan, const plait_graph *graph, plait_site *site,

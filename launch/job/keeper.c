@@ -17,15 +17,18 @@
 
 #include "executor/clock.h"
 #include "launch/job/environment.h"
+#include "launch/job/room.h"
 
 enum { LEASH = 3, LONGEST_PARENT = 64, OPEN_FOLDERS = 16, REMOVALS = 4 };
 enum { NOT_FOUND = 127, SIGNALLED = 128 };
 enum { TICK_MS = 100, TERM_GRACE_MS = 3000, ORPHAN_GRACE_MS = 1000, LAST_WORDS_MS = 1000 };
 
-plait_status plait_keeper_make_folder(plait_arena *arena, const char **folder, plait_error *error) {
+plait_status plait_keeper_make_folder(plait_arena *arena, int32_t rank_count, const char **folder,
+                                      plait_error *error) {
     const char *parent = getenv("TMPDIR");
     if (!parent || parent[0] != '/' || strlen(parent) > LONGEST_PARENT)
         parent = P_tmpdir;
+    PLAIT_TRY(plait_room_check(parent, rank_count, error));
     *folder = mkdtemp(plait_arena_printf(arena, "%s/plait-job-XXXXXX", parent));
     if (!*folder)
         return plait_fail(error, PLAIT_SYSTEM, "cannot make a folder for the ranks in %s: %s",

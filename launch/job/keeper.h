@@ -16,8 +16,8 @@ typedef struct plait_keeper {
 } plait_keeper;
 
 /* Makes a folder that is private to its user, with a path short enough for sockets inside it. */
-PLAIT_MUST_CHECK plait_status plait_keeper_make_folder(plait_arena *arena, const char **folder,
-                                                       plait_error *error);
+PLAIT_MUST_CHECK plait_status plait_keeper_make_folder(plait_arena *arena, int32_t rank_count,
+                                                       const char **folder, plait_error *error);
 
 typedef struct plait_keeper_request {
     const char *executable;      /* the `plait` command */

@@ -30,8 +30,9 @@ static const char *const *make_command(plait_arena *arena, const char *const *la
 }
 
 static plait_status start_keeper(plait_arena *arena, const char *const *command,
-                                 const char *executable, plait_mpirun *mpirun, plait_error *error) {
-    PLAIT_TRY(plait_keeper_make_folder(arena, &mpirun->folder, error));
+                                 const char *executable, int32_t rank_count, plait_mpirun *mpirun,
+                                 plait_error *error) {
+    PLAIT_TRY(plait_keeper_make_folder(arena, rank_count, &mpirun->folder, error));
     /* As variables, these give way to the user's own. */
     const char *const defaults[] = {"OMPI_MCA_odls_base_sigkill_timeout=0",
                                     geteuid() == 0 ? "OMPI_ALLOW_RUN_AS_ROOT=1" : NULL,
@@ -46,7 +47,7 @@ plait_status plait_mpirun_start(plait_arena *arena, const char *const *launcher,
                                 plait_error *error) {
     PLAIT_TRY(plait_log_create(arena, rank_count, &mpirun->log, error));
     plait_status status = start_keeper(arena, make_command(arena, launcher, executable, rank_count),
-                                       executable, mpirun, error);
+                                       executable, rank_count, mpirun, error);
     if (status != PLAIT_OK)
         close(mpirun->log.file);
     return status;

@@ -14,6 +14,7 @@
 #include "executor/affinity.h"
 #include "launch/job/environment.h"
 #include "launch/job/keeper.h"
+#include "launch/job/room.h"
 #include "launch/rank/meet.h"
 
 /* How long ranks may take to finish once their controller has ended. */
@@ -32,20 +33,17 @@ static int report(const plait_error *error) {
     return EXIT_FAILURE;
 }
 
-/* These give way to the user's variables, and to mpirun's flags, which arrive as variables. The
- * controller cannot set them, since mpirun would pass them on to hosts that they do not suit. */
-static void set_defaults(const char *folder) {
-    if (folder) {
-        setenv("OMPI_MCA_btl_vader_backing_directory", folder, 0);
-        setenv("OMPI_MCA_btl_sm_backing_directory", folder, 0);
-    }
+/* This gives way to the user's variables, and to mpirun's flags, which arrive as variables. The
+ * controller cannot set it, since mpirun would pass it on to hosts that it does not suit. */
+static void set_defaults(void) {
     /* Looking for a fast network takes longer than all the rest of the start. */
     if (plait_environment_is_one_host())
         setenv("OMPI_MCA_pml", "ob1", 0);
 }
 
 static plait_status work_for(const char *home, const plait_meeting *meeting, plait_error *error) {
-    set_defaults(meeting->folder);
+    PLAIT_TRY(plait_room_choose(meeting->folder, error));
+    set_defaults();
     plait_world world;
     PLAIT_TRY(plait_world_join(&world, meeting->folder != NULL, error));
     if (world.rank == 0 && !meeting->folder)
@@ -102,7 +100,7 @@ static plait_status start_controller(plait_arena *arena, int32_t rank_count, cha
     char *executable = PLAIT_NEW(arena, char, PATH_MAX);
     if (realpath("/proc/self/exe", executable))
         argv[0] = executable;
-    PLAIT_TRY(plait_keeper_make_folder(arena, folder, error));
+    PLAIT_TRY(plait_keeper_make_folder(arena, rank_count, folder, error));
     const char *defaults[] = {plait_arena_printf(arena, PLAIT_RANKS_VARIABLE "=%d", rank_count),
                               NULL};
     plait_keeper_request request = {argv[0], *folder, (const char *const *)argv, defaults, -1};
@@ -170,7 +168,9 @@ static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, pl
 int plait_rank_main_launched(int32_t rank, int32_t rank_count, char **argv) {
     plait_arena *arena = plait_arena_create();
     plait_error error;
-    plait_status status = rank == 0 ? lead(arena, rank_count, argv, &error) : follow(&error);
+    plait_status status = plait_room_choose(NULL, &error);
+    if (status == PLAIT_OK)
+        status = rank == 0 ? lead(arena, rank_count, argv, &error) : follow(&error);
     plait_arena_destroy(arena);
     return status == PLAIT_OK ? EXIT_SUCCESS : report_as(rank, &error);
 }

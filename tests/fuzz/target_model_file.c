@@ -30,18 +30,14 @@ test_seeds test_fuzz_seeds(plait_arena *arena) {
     return seeds;
 }
 
-/* No folder can be made for the kernels, so planning ends once their C has been written. */
 static void plan(const plait_graph *graph, const int64_t *symbols, plait_strategy strategy) {
     plait_machine_rank rank = {.cpu = {.l2_bytes = 1 << 20, .l3_bytes = 8 << 20}, .threads = 2};
     plait_machine_rank ranks[] = {rank, rank, rank};
     plait_machine machine = {
         .controller = rank, .ranks = ranks, .rank_count = PLAIT_COUNT_OF(ranks)};
     machine = plait_machine_complete(graph->arena, &machine);
-    plait_request request = {.machine = &machine,
-                             .strategy = strategy,
-                             .symbols = symbols,
-                             .cache_dir = "/dev/null",
-                             .compiler = "cc"};
+    plait_request request = {
+        .machine = &machine, .strategy = strategy, .symbols = symbols, .skips_compiler = true};
     plait_plan *made;
     plait_error error;
     (void)plait_plan_classify(graph, &request);

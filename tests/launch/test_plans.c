@@ -20,12 +20,16 @@ static const char *ranks;
 /* Its weights have the identities from this one up. */
 static plait_model *create(test_network *network, uint64_t identity, const char *max_plans) {
     test_fixture *f = network->fixture;
-    const plait_setting settings[] = {{"ranks", ranks}, {"strategy", "tensor"}, {"max_plans", max_plans}};
+    const plait_setting settings[] = {
+        {"ranks", ranks}, {"strategy", "tensor"}, {"max_plans", max_plans}};
     plait_model *model;
     assert_ok(plait_model_create(runtime, network->captured.data, network->captured.bytes, settings,
-                                 PLAIT_COUNT_OF(settings), &model, &f->error), &f->error);
+                                 PLAIT_COUNT_OF(settings), &model, &f->error),
+              &f->error);
     for (int32_t i = 0; i < network->weight_count; i++)
-        assert_ok(plait_model_set_weight(model, i, &network->weights[i], identity + (uint64_t)i, 1, &f->error), &f->error);
+        assert_ok(plait_model_set_weight(model, i, &network->weights[i], identity + (uint64_t)i, 1,
+                                         &f->error),
+                  &f->error);
     return model;
 }
 
@@ -65,13 +69,16 @@ static void only_a_changed_weight_is_read_again(void **state) {
     test_fixture *f = *state;
     test_network network = test_network_make(f, false), given = network;
     plait_span down = plait_tensor_span(&network.weights[NETWORK_DOWN]);
-    void *pages = mmap(NULL, down.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *pages =
+        mmap(NULL, down.bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     given.weights[NETWORK_DOWN].data = memcpy(pages, down.data, down.bytes);
     plait_model *model = create(&given, 1, "auto");
     test_network_check(&network, model, 16);
     assert_int_equal(mprotect(pages, down.bytes, PROT_NONE), 0);
     *(float *)network.weights[NETWORK_UP].data = 3;
-    assert_ok(plait_model_set_weight(model, NETWORK_UP, &network.weights[NETWORK_UP], 1 + NETWORK_UP, 2, &f->error), &f->error);
+    assert_ok(plait_model_set_weight(model, NETWORK_UP, &network.weights[NETWORK_UP],
+                                     1 + NETWORK_UP, 2, &f->error),
+              &f->error);
     test_network_check(&network, model, 16);
     plait_model_destroy(model);
     munmap(pages, down.bytes);
@@ -118,13 +125,15 @@ typedef struct usage {
 static usage measure(test_fixture *f, int64_t pid) {
     usage found = {.pid = pid};
     char line[256];
-    FILE *status = fopen(plait_arena_printf(f->arena, "/proc/%lld/smaps_rollup", (long long)pid), "re");
+    FILE *status =
+        fopen(plait_arena_printf(f->arena, "/proc/%lld/smaps_rollup", (long long)pid), "re");
     while (status && fgets(line, sizeof line, status))
         if (strncmp(line, "Anonymous:", 10) == 0)
             found.bytes = 1024 * strtoll(line + 10, NULL, 10);
     assert_true(status && fclose(status) == 0 && found.bytes > 0);
     struct dirent **names;
-    found.descriptors = scandir(plait_arena_printf(f->arena, "/proc/%lld/fd", (long long)pid), &names, NULL, NULL);
+    found.descriptors =
+        scandir(plait_arena_printf(f->arena, "/proc/%lld/fd", (long long)pid), &names, NULL, NULL);
     for (int64_t i = 0; i < found.descriptors; i++)
         free(names[i]);
     free(names);
@@ -132,16 +141,20 @@ static usage measure(test_fixture *f, int64_t pid) {
 }
 
 /* Mostly steady calls, among new sizes, new weights, failures, and models that come and go. */
-static void call_often(test_network *network, plait_model *model, plait_tensor *ids, plait_tensor *y, int64_t count) {
+static void call_often(test_network *network, plait_model *model, plait_tensor *ids,
+                       plait_tensor *y, int64_t count) {
     plait_error *error = &network->fixture->error;
     for (int64_t call = 0; call < count; call++) {
         ids->shape[0] = y->shape[0] = 1 + call / 4 % 5;
         *(int64_t *)ids->data = call % 50 == 7 ? NETWORK_WORDS : 1;
         if (call % 100 == 0) {
             *(float *)network->weights[NETWORK_UP].data = (float)(call / 100 % 3);
-            assert_ok(plait_model_set_weight(model, NETWORK_UP, &network->weights[NETWORK_UP], 1 + NETWORK_UP, 2 + (uint64_t)call, error), error);
+            assert_ok(plait_model_set_weight(model, NETWORK_UP, &network->weights[NETWORK_UP],
+                                             1 + NETWORK_UP, 2 + (uint64_t)call, error),
+                      error);
         }
-        plait_model *used = call % 1000 == 500 ? create(network, 10 + (uint64_t)call, "auto") : model;
+        plait_model *used =
+            call % 1000 == 500 ? create(network, 10 + (uint64_t)call, "auto") : model;
         assert_fails(plait_model_run(used, &(plait_arguments){ids, 1, NULL, 0}, y, error), error,
                      call % 50 == 7 ? PLAIT_CHECK : PLAIT_OK, "");
         if (used != model)
@@ -165,7 +178,8 @@ static void many_calls_leave_memory_and_descriptors_flat(void **state) {
     call_often(&network, model, &ids, &y, call_count);
     for (int32_t i = 0; i <= stats.rank_count; i++) {
         usage after = measure(f, before[i].pid);
-        print_message("process %d grew by %lld bytes\n", i, (long long)(after.bytes - before[i].bytes));
+        print_message("process %d grew by %lld bytes\n", i,
+                      (long long)(after.bytes - before[i].bytes));
         assert_true(after.bytes - before[i].bytes <= SLACK_BYTES);
         assert_int_equal(after.descriptors, before[i].descriptors);
     }

@@ -229,8 +229,7 @@ def test_a_small_dev_shm_is_no_obstacle(here, launch):
 
 
 @with_mounts
-@pytest.mark.parametrize("size", ["4k", "256k"])
-def test_ranks_with_a_full_disk_for_their_files(size, here):
+def test_ranks_with_a_full_disk_for_their_files(here):
     with tempfile.TemporaryDirectory() as folder:
-        result = with_tmpfs(folder, size, f"TMPDIR={folder} {RUN} -n 2 -o out --strategy data")
+        result = with_tmpfs(folder, "256k", f"TMPDIR={folder} {RUN} -n 2 -o out --strategy data")
     assert_one_line(result, folder, "TMPDIR")

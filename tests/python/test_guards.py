@@ -50,14 +50,14 @@ def test_the_log_is_off_by_default(capfd):
 
 
 def test_the_log_names_each_guard_of_a_loaded_model(tmp_path, capfd):
-    rows = Dim("rows", min=2, max=9)
+    rows = Dim("rows", min=1, max=9)
     x, y = torch.randn(4, 3), torch.randn(8, 3)
     sizes = {"x": {0: rows}, "y": {0: 2 * rows}, "n": None}
     loaded = load(tmp_path, lambda x, y, n: x + y[::2] * n, x, y, 2, dynamic_shapes=sizes, log=True)
     for inputs, words in [
         ((x.double(), y), "input 'x' has dtype float64"),
         ((x[0], y), "input 'x' has 1 dimensions"),
-        ((x.repeat(3, 1), y), "input 'x' has size 12 in dimension 0, but it must be from 2 to 9"),
+        ((x.repeat(3, 1), y), "input 'x' has size 12 in dimension 0, but it must be from 1 to 9"),
         ((x, y[:6]), "input 'y' has size 6 in dimension 0, but must have 8"),
     ]:
         with pytest.raises(plait.Error, match=words):

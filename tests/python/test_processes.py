@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from support import assert_same, compiled, growth, kernels_run, mlp, run_python
-from torch import distributed
+from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -127,7 +127,7 @@ with multiprocessing.get_context("spawn").Pool(2) as pool:
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 def test_data_loader_workers_call_plait_and_feed_its_ranks():
-    model, head, rows = mlp(), torch.nn.Linear(8, 6), torch.randn(24, 16)
+    model, head, rows = mlp(), nn.Linear(8, 6), torch.randn(24, 16)
     in_worker, on_ranks = compiled(model), compiled(head, ranks=3, strategy="data")
     on_ranks(in_worker(rows[:4].clone()))
 
@@ -147,8 +147,7 @@ def train_under_ddp(rank, model, inputs, path):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", f"file://{path}", world_size=2, rank=rank)
     reference, inside = copy.deepcopy(model), copy.deepcopy(model)
-    # Small buckets have Dynamo cut the graph, so that gradients are summed while it runs.
-    wrapped = DistributedDataParallel(model, bucket_cap_mb=0.001)
+    wrapped = DistributedDataParallel(model, bucket_cap_mb=1)
     around = torch.compile(wrapped, backend="plait", options={"strict": True})
     beneath = DistributedDataParallel(compiled(inside))
     for x in inputs:
@@ -165,6 +164,8 @@ def train_under_ddp(rank, model, inputs, path):
 
 
 def test_training_under_ddp(tmp_path):
-    model, inputs = mlp(), torch.randn(3, 2, 4, 16)
+    # Dynamo cuts the graph where the gradients fill one of DDP's buckets.
+    model = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 4200))
+    inputs = torch.randn(3, 2, 4, 16)
     compiled(model)(inputs[0, 0])  # The children inherit what a first compilation imports.
     assert_succeed(*(fork(train_under_ddp, r, model, inputs, tmp_path / "store") for r in (0, 1)))

@@ -149,7 +149,9 @@ def quantize(model, x, **settings):
     sizes = [{0: torch.export.Dim.DYNAMIC}]
     quantizer = x86.X86InductorQuantizer()
     quantizer.set_global(x86.get_default_x86_inductor_quantization_config(**settings))
-    observed = prepare_pt2e(torch.export.export(model, (x,), dynamic_shapes=sizes).module(), quantizer)
+    observed = prepare_pt2e(
+        torch.export.export(model, (x,), dynamic_shapes=sizes).module(), quantizer
+    )
     observed(x)
     return convert_pt2e(observed)
 
