@@ -1,6 +1,7 @@
 /* Prints the median seconds of a call from C on zeros, for bench/calls.py.
  *
- * Usage: call MODEL SIZE SECONDS. Each symbolic size of an input is SIZE. */
+ * Usage: call MODEL SIZE SECONDS [guards]. Each symbolic size of an input is SIZE. With `guards`,
+ * a call only checks its arguments and describes its outputs. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -51,11 +52,13 @@ static double now(void) {
 }
 
 static double time_calls(plait_model *model, const plait_arguments *arguments,
-                         const plait_tensor *outputs, int64_t count) {
+                         plait_tensor *outputs, bool runs, int64_t count) {
     plait_error error;
     double start = now();
     for (int64_t i = 0; i < count; i++)
-        check(plait_model_run(model, arguments, outputs, &error), &error);
+        check(runs ? plait_model_run(model, arguments, outputs, &error)
+                   : plait_model_shape_outputs(model, arguments, outputs, &error),
+              &error);
     return (now() - start) / (double)count;
 }
 
@@ -64,13 +67,14 @@ static int compare(const void *a, const void *b) {
     return (left > right) - (left < right);
 }
 
-static double measure(plait_model *model, const plait_arguments *arguments,
-                      const plait_tensor *outputs, double seconds) {
-    time_calls(model, arguments, outputs, 2); /* the first compiles */
-    int64_t count = 1 + (int64_t)(seconds / BATCHES / time_calls(model, arguments, outputs, 2));
+static double measure(plait_model *model, const plait_arguments *arguments, plait_tensor *outputs,
+                      bool runs, double seconds) {
+    time_calls(model, arguments, outputs, runs, 2); /* the first compiles */
+    int64_t count =
+        1 + (int64_t)(seconds / BATCHES / time_calls(model, arguments, outputs, runs, 2));
     double times[BATCHES];
     for (int i = 0; i < BATCHES; i++)
-        times[i] = time_calls(model, arguments, outputs, count);
+        times[i] = time_calls(model, arguments, outputs, runs, count);
     qsort(times, BATCHES, sizeof *times, compare);
     return times[BATCHES / 2];
 }
@@ -82,8 +86,8 @@ static void free_tensors(plait_tensor *tensors, int32_t count) {
 }
 
 int main(int count, char **words) {
-    if (count != 4) {
-        (void)fputs("usage: call MODEL SIZE SECONDS\n", stderr);
+    if (count != 4 && count != 5) {
+        (void)fputs("usage: call MODEL SIZE SECONDS [guards]\n", stderr);
         return 2;
     }
     plait_error error;
@@ -98,10 +102,10 @@ int main(int count, char **words) {
     plait_arguments arguments = {.inputs = inputs, .input_count = info->input_count};
     plait_tensor *outputs = zeros((size_t)info->output_count, sizeof *outputs);
     check(plait_model_shape_outputs(model, &arguments, outputs, &error), &error);
-    for (int32_t i = 0; i < info->output_count; i++)
+    for (int32_t i = 0; i < info->output_count && count == 4; i++)
         allocate(&outputs[i]);
 
-    printf("%g\n", measure(model, &arguments, outputs, strtod(words[3], NULL)));
+    printf("%g\n", measure(model, &arguments, outputs, count == 4, strtod(words[3], NULL)));
     free_tensors(inputs, info->input_count);
     free_tensors(outputs, info->output_count);
     plait_model_destroy(model);

@@ -1,5 +1,5 @@
 """Times what a call costs besides its kernels: on tiny graphs, for the weights of real models,
-with symbolic sizes, and across graph breaks and missing ops.
+with symbolic sizes, for guards, and across graph breaks and missing ops.
 
 All ways of calling take turns in this process, apart from C's, which needs `./dev build`.
 """
@@ -91,10 +91,10 @@ class Files:
         plait.export(module, (), self._path, kwargs=inputs, dynamic_shapes=shapes)
         return plait.load(self._path)
 
-    def seconds_from_c(self, size: int) -> float:
+    def seconds_from_c(self, size: int, *words: str) -> float:
         """Of the model that was loaded last."""
         time.sleep(SETTLE_SECONDS)
-        command = [str(word) for word in (self._driver, self._path, size, C_SECONDS)]
+        command = [str(word) for word in (self._driver, self._path, size, C_SECONDS, *words)]
         return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
@@ -185,6 +185,18 @@ def time_symbolic_sizes(files: Files, names: Sequence[str]) -> None:
     print_table("Symbolic sizes through plait.load: ms of a call", header, rows)
 
 
+def time_guards(files: Files, names: Sequence[str]) -> None:
+    rows = []
+    for workload in (Workload(name, 2, None) for name in names):
+        module, inputs = workload.load()
+        figures = []
+        for symbolic in (0, 1 + (MODELS[workload.name].make_inputs is tokens)):
+            files.load(module, inputs, range(symbolic))
+            figures.append(f"{files.seconds_from_c(2, 'guards') * 1e9:.0f}")
+        rows.append([str(workload), *figures])
+    print_table("Guards in C: ns of a call", ["model", "static", "symbolic"], rows)
+
+
 class Block(nn.Module):
     """A perceptron, and then something that cuts the graph."""
 
@@ -235,6 +247,7 @@ PARTS = {
     "tiny": time_tiny_graphs,
     "weights": time_weights,
     "symbolic": time_symbolic_sizes,
+    "guards": time_guards,
     "breaks": time_breaks,
 }
 

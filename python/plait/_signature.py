@@ -5,6 +5,7 @@ anything that the file names.
 """
 
 import operator
+import reprlib
 from collections import namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,7 +53,8 @@ class Arguments:
             self.scalars.append(operator.index(value))
         elif kind == "constant":
             if hasattr(value, "shape") or value != tree["value"]:
-                raise Error(f"argument '{name}' was fixed at {tree['value']!r} by the export")
+                fixed = f"argument '{name}' was fixed at {tree['value']!r} by the export"
+                raise Error(f"{fixed}, but is {reprlib.repr(value)}")
         else:
             for key, item, part in _pair_up(tree, value, name):
                 self.add(item, part, f"{name}[{key!r}]")

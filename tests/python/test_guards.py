@@ -63,7 +63,7 @@ def test_the_log_names_each_guard_of_a_loaded_model(tmp_path, capfd):
         with pytest.raises(plait.Error, match=words):
             loaded(*inputs, 2)
         assert f"plait: guard failed: {words}" in capfd.readouterr().err
-    with pytest.raises(plait.Error, match="3"):
+    with pytest.raises(plait.Error, match="fixed at 2 by the export, but is 3"):
         loaded(x, y, 3)
     unaligned = torch.frombuffer(bytearray(49), dtype=torch.float32, offset=1).view(4, 3)
     for other, words in [(x.t().contiguous().t(), "stride 1 in dimension 0"), (unaligned, "of 4")]:

@@ -142,6 +142,17 @@ def test_data_loader_workers_call_plait_and_feed_its_ranks():
         model[0].weight.neg_()
 
 
+class Wide(nn.Module):
+    """Dynamo cuts its graph where the gradients fill one of DDP's buckets."""
+
+    def __init__(self):
+        super().__init__()
+        self.up, self.out = nn.Linear(16, 64), nn.Linear(64, 4200)
+
+    def forward(self, x):
+        return self.out(self.up(x).tanh())
+
+
 def train_under_ddp(rank, model, inputs, path):
     torch.set_grad_enabled(True)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -164,8 +175,6 @@ def train_under_ddp(rank, model, inputs, path):
 
 
 def test_training_under_ddp(tmp_path):
-    # Dynamo cuts the graph where the gradients fill one of DDP's buckets.
-    model = nn.Sequential(nn.Linear(16, 64), nn.GELU(), nn.Linear(64, 4200))
-    inputs = torch.randn(3, 2, 4, 16)
+    model, inputs = Wide(), torch.randn(3, 2, 4, 16)
     compiled(model)(inputs[0, 0])  # The children inherit what a first compilation imports.
     assert_succeed(*(fork(train_under_ddp, r, model, inputs, tmp_path / "store") for r in (0, 1)))
