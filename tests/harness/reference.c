@@ -239,6 +239,8 @@ static double compute(const site *s, int64_t flat, int64_t *at) {
             return read(s, read(s, 0, at) != 0 ? 1 : 2, at);
         return test_apply(node->attrs.function, read(s, 0, at), read(s, node->arg_count - 1, at));
     case PLAIT_OP_CAST:
+        return node->dtype == PLAIT_U8 ? (uint8_t)(int64_t)operand(s, 0)->at[flat]
+                                       : operand(s, 0)->at[flat];
     case PLAIT_OP_RESHAPE:
     case PLAIT_OP_CHECK:
     case PLAIT_OP_SCATTER:

@@ -8,6 +8,8 @@
 
 static void on_each_isa(test_case *c, const int64_t (*sizes)[2], int32_t count) {
     for (; c->isa < plait_isa_count; c->isa++) {
+        if (c->isa == plait_isa_find("avx512_vnni") && test_best_isa() < c->isa)
+            continue; /* The row before it has all its code. */
         plait_plan *plan = test_plan(c);
         for (int32_t i = 0; i < count; i++) {
             c->symbols[0] = sizes[i][0];
@@ -54,7 +56,7 @@ static plait_value widened(test_case *c, plait_role role, plait_shape shape) {
     return plait_build_cast(c->graph, x, PLAIT_F32);
 }
 
-static void matmul_of_bfloat16_is_exact_at_odd_and_even_depths(void **state) {
+static void products_of_bfloat16_are_exact_at_odd_and_even_depths(void **state) {
     static const int64_t sizes[][2] = {{1, 1}, {2, 65}, {33, 17}, {70, 64}, {0, 3}};
     test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
     plait_value a = widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, 7, S0));
@@ -64,6 +66,42 @@ static void matmul_of_bfloat16_is_exact_at_odd_and_even_depths(void **state) {
         &c, plait_build_matmul(c.graph, a, widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, S0, S1))));
     test_output(&c, plait_build_matmul(c.graph, widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, S1, 131)),
                                        widened(&c, PLAIT_ROLE_WEIGHT, SHAPE(&c, 131, 70))));
+    plait_value images = widened(&c, PLAIT_ROLE_INPUT, SHAPE(&c, 2, 3, S1, 20));
+    test_output(&c, plait_build_conv(c.graph, images,
+                                     widened(&c, PLAIT_ROLE_WEIGHT, SHAPE(&c, 17, 3, 3, 3)),
+                                     &(plait_conv_geometry){1, {1, 2}, {1, 1}, {1, 1}}));
+    on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
+}
+
+static plait_value bytes(test_case *c, plait_role role, plait_dtype dtype, plait_shape shape) {
+    plait_value x = plait_build_cast(c->graph, test_source(c, role, PLAIT_I32, shape), dtype);
+    return plait_build_cast(c->graph, x, PLAIT_F32);
+}
+
+/* Codes of `shape`, with a zero point and a scale for each element of `groups`. */
+static plait_value dequantized(test_case *c, plait_role role, plait_dtype dtype, plait_shape shape,
+                               plait_shape groups) {
+    plait_value x =
+        test_binary(c, PLAIT_FN_SUB, bytes(c, role, dtype, shape), bytes(c, role, dtype, groups));
+    return test_binary(c, PLAIT_FN_MUL, x, test_source(c, role, PLAIT_F32, groups));
+}
+
+static void products_of_bytes_are_exact_around_every_tile_size(void **state) {
+    static const int64_t sizes[][2] = {{1, 1}, {2, 15}, {7, 64}, {13, 65}, {150, 17}, {0, 3}};
+    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
+    plait_value a =
+        dequantized(&c, PLAIT_ROLE_INPUT, PLAIT_U8, SHAPE(&c, S0, 131), SHAPE(&c, S0, 1));
+    plait_value b =
+        dequantized(&c, PLAIT_ROLE_INPUT, PLAIT_I8, SHAPE(&c, 131, S1), SHAPE(&c, 1, S1));
+    test_output(&c, plait_build_matmul(c.graph, a, b));
+    a = dequantized(&c, PLAIT_ROLE_INPUT, PLAIT_I8, SHAPE(&c, 1, 5, S1, 9), SHAPE(&c, 1));
+    b = dequantized(&c, PLAIT_ROLE_WEIGHT, PLAIT_I8, SHAPE(&c, 70, 5, 3, 3),
+                    SHAPE(&c, 70, 1, 1, 1));
+    test_output(&c,
+                plait_build_conv(c.graph, a, b, &(plait_conv_geometry){1, {1, 2}, {1, 1}, {1, 1}}));
+    b = dequantized(&c, PLAIT_ROLE_WEIGHT, PLAIT_I8, SHAPE(&c, 55, 10, 70), SHAPE(&c, 55, 1, 70));
+    test_output(&c, plait_build_matmul(c.graph, INPUT(&c, S0, 550),
+                                       test_reshape(&c, b, SHAPE(&c, 550, 70))));
     on_each_isa(&c, sizes, PLAIT_COUNT_OF(sizes));
 }
 
@@ -257,7 +295,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST_WITH_FIXTURE(matmul_is_exact_around_every_tile_size),
         TEST_WITH_FIXTURE(matmul_is_exact_however_its_operands_lie),
-        TEST_WITH_FIXTURE(matmul_of_bfloat16_is_exact_at_odd_and_even_depths),
+        TEST_WITH_FIXTURE(products_of_bfloat16_are_exact_at_odd_and_even_depths),
+        TEST_WITH_FIXTURE(products_of_bytes_are_exact_around_every_tile_size),
         TEST_WITH_FIXTURE(a_deep_matmul_is_exact_around_its_pieces),
         TEST_WITH_FIXTURE(a_product_meets_operands_and_outputs_that_lie_across_it),
         TEST_WITH_FIXTURE(an_operand_that_joins_dimensions_is_copied_exactly),

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from platform import machine
 
 import pytest
 import torch
@@ -92,8 +93,8 @@ def convolution(**settings):
     return lambda x, w: getattr(F, f"conv{x.dim() - 2}d")(x, w, **settings)
 
 
-@pytest.mark.parametrize("isa", ["avx512_bf16", "avx512", "avx2", "sse2"])
-def test_products_of_codes_are_exact(isa):
+@pytest.mark.parametrize("options", [{}, {"isa": "avx2"}] if machine() == "x86_64" else [{}])
+def test_products_of_codes_are_exact(options):
     cases = [
         (F.linear, (13, 4099), (70, 4099)),
         (F.linear, (2, 1, 3000), (5, 3000)),
@@ -116,7 +117,7 @@ def test_products_of_codes_are_exact(isa):
         model.append(Exact(product, codes(kind[2], *weight).abs(), kind[1], kind[3]))
         inputs.append(codes(kind[0], *shape))
     expected = [layer.expected(x) for layer, x in zip(model, inputs, strict=True)]
-    assert_same(compiled(model, isa=isa)(inputs), expected, rtol=0, atol=0)
+    assert_same(compiled(model, **options)(inputs), expected, rtol=0, atol=0)
 
 
 def test_int_mm_and_batches_of_codes():
