@@ -56,8 +56,7 @@ static plait_status take_event(plait_job *job, plait_error *error) {
     if (about == PLAIT_AT_DOOR)
         return admit(job, error);
     if (about == PLAIT_AT_KEEPER)
-        return plait_fail(error, PLAIT_RANK, "%s",
-                          plait_log_complaint(job->arena, &job->mpirun.log));
+        return plait_log_explain_end(&job->mpirun.log, error);
     int32_t dead = about == PLAIT_AT_NETWORK ? plait_network_find_closed(job->channel) : about;
     return dead < 0 ? PLAIT_OK : plait_job_lose_rank(job, dead, error, "died");
 }

@@ -199,7 +199,7 @@ int plait_keeper_main(const char *folder, char *const *command) {
     if (cause == 0)
         keep(&state);
     else
-        (void)fprintf(stderr, "cannot run %s: %s\n", command[0], strerror(cause));
+        (void)fprintf(stderr, "plait: cannot run %s: %s\n", command[0], strerror(cause));
     /* If the child failed at once, the owner may still be making its sockets there. */
     for (int i = 0; i < REMOVALS && access(folder, F_OK) == 0; i++)
         nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);

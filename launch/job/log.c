@@ -79,13 +79,6 @@ plait_status plait_log_call_roll(plait_log *log, int64_t passed_ms, int32_t time
     return PLAIT_OK;
 }
 
-int32_t plait_log_find_absent(const plait_log *log) {
-    for (int32_t rank = 0; rank < log->rank_count; rank++)
-        if (!log->roll[rank].host)
-            return rank;
-    return -1;
-}
-
 /* mpirun's messages stand between rules of dashes. */
 static const char *first_message(plait_arena *arena, const char *log) {
     plait_text text = {.arena = arena};
@@ -101,13 +94,36 @@ static const char *first_message(plait_arena *arena, const char *log) {
     return text.length ? plait_text_string(&text) : "nothing";
 }
 
-const char *plait_log_complaint(plait_arena *arena, plait_log *log) {
+/* -1 if there is none. */
+static int32_t find_first(const plait_log *log, bool was_heard) {
+    for (int32_t rank = 0; rank < log->rank_count; rank++)
+        if ((log->roll[rank].host != NULL) == was_heard)
+            return rank;
+    return -1;
+}
+
+plait_status plait_log_explain_delay(const plait_log *log, int32_t seconds, plait_error *error) {
+    const char *said = first_message(log->arena, read_from(log->arena, log, 0));
+    if (find_first(log, true) < 0)
+        return plait_fail(
+            error, PLAIT_RANK,
+            "none has started in %d s, so a host may be out of reach; mpirun says: %s", seconds,
+            said);
+    if (find_first(log, false) >= 0)
+        return plait_fail(error, PLAIT_RANK, "rank %d has not started in %d s; mpirun says: %s",
+                          find_first(log, false), seconds, said);
+    return PLAIT_OK;
+}
+
+plait_status plait_log_explain_end(plait_log *log, plait_error *error) {
     read_roll(log);
-    const char *text = read_from(arena, log, 0);
+    const char *text = read_from(log->arena, log, 0);
     const char *own = strstr(text, "plait: ");
     if (own) {
         own += strlen("plait: ");
-        return plait_arena_printf(arena, "%.*s", (int)strcspn(own, "\n"), own);
+        /* If no rank has spoken, it is the keeper, which could not run mpirun. */
+        plait_status status = find_first(log, true) < 0 ? PLAIT_SYSTEM : PLAIT_RANK;
+        return plait_fail(error, status, "%.*s", (int)strcspn(own, "\n"), own);
     }
     /* Open MPI has "noticed that process rank 1 with PID 7 on node a exited on signal 9", and for
      * an exit status "Process name: [[52,1],1]" or "Process name: [prterun-a-6@1,1]". */
@@ -117,9 +133,9 @@ const char *plait_log_complaint(plait_arena *arena, plait_log *log) {
                          : name  ? memrchr(name, ',', strcspn(name, "\n"))
                                  : NULL;
     const roll_entry *entry = number ? find_entry(log, number + (*number == ',')) : NULL;
-    const char *said = first_message(arena, noticed ? strstr(noticed, "process") : text);
+    const char *said = first_message(log->arena, noticed ? strstr(noticed, "process") : text);
     if (entry && entry->host)
-        return plait_arena_printf(arena, "rank %d on %s died; mpirun says: %s",
-                                  (int)(entry - log->roll), entry->host, said);
-    return plait_arena_printf(arena, "mpirun says: %s", said);
+        return plait_fail(error, PLAIT_RANK, "rank %d on %s died; mpirun says: %s",
+                          (int)(entry - log->roll), entry->host, said);
+    return plait_fail(error, PLAIT_RANK, "mpirun says: %s", said);
 }

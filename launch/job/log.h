@@ -29,10 +29,11 @@ PLAIT_MUST_CHECK plait_status plait_log_create(plait_arena *arena, int32_t rank_
 PLAIT_MUST_CHECK plait_status plait_log_call_roll(plait_log *log, int64_t passed_ms,
                                                   int32_t timeout_ms, plait_error *error);
 
-/* The first rank that has never been heard, or -1. */
-int32_t plait_log_find_absent(const plait_log *log);
-
-/* Why the job failed, as far as the log tells, as one line in `arena`. */
-const char *plait_log_complaint(plait_arena *arena, plait_log *log);
+/* Both fail with one line on what went wrong, as far as the log tells: the first for an mpirun that
+ * has ended, the second if ranks are still missing after `seconds`. That passes if all were heard.
+ */
+PLAIT_MUST_CHECK plait_status plait_log_explain_end(plait_log *log, plait_error *error);
+PLAIT_MUST_CHECK plait_status plait_log_explain_delay(const plait_log *log, int32_t seconds,
+                                                      plait_error *error);
 
 #endif

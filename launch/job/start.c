@@ -20,10 +20,8 @@ static plait_status fail_late(plait_job *job, int32_t rank, int64_t waited_ms, p
     if (rank > 0)
         return plait_job_lose_rank(job, rank, error, "has not reached the controller in %d s",
                                    seconds);
-    int32_t absent = job->request.launcher ? plait_log_find_absent(&job->mpirun.log) : -1;
-    if (absent >= 0)
-        return plait_fail(error, PLAIT_RANK, "rank %d has not started in %d s; %s", absent, seconds,
-                          plait_log_complaint(job->arena, &job->mpirun.log));
+    if (job->request.launcher)
+        PLAIT_TRY(plait_log_explain_delay(&job->mpirun.log, seconds, error));
     return plait_fail(error, PLAIT_RANK,
                       "MPI has not connected the ranks in %d s: one may be stopped, or MPI may be "
                       "trying a network that does not join the hosts (see btl_tcp_if_include)",
@@ -156,7 +154,7 @@ static plait_status start(plait_job *job, plait_error *error) {
     }
     /* A rank that was seen to die may only have followed one that had no connection yet. */
     if (job->lost && plait_mpirun_await(&job->mpirun, COMPLAINT_MS))
-        plait_error_set(error, status, "%s", plait_log_complaint(job->arena, &job->mpirun.log));
+        return plait_log_explain_end(&job->mpirun.log, error);
     return status;
 }
 
