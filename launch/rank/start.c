@@ -79,18 +79,13 @@ static plait_status serve(plait_world *world, const char *folder, plait_error *e
     return plait_rank_meet(world, &(plait_meeting){folder, &(plait_beacon){0}, 0}, error);
 }
 
-/* A script may go on long after it has stopped its ranks. Rank 0 comes here only if it has
- * succeeded, so no rank is leaving when that aborts. */
-static plait_status leave_together(plait_world *world, plait_error *error) {
-    PLAIT_TRY(plait_courier_await_all(error));
-    return plait_world_leave(world, error);
-}
-
 static plait_status follow(plait_error *error) {
     plait_world world;
     PLAIT_TRY(plait_world_join(&world, false, error));
     PLAIT_TRY(serve(&world, NULL, error));
-    return leave_together(&world, error);
+    /* A script may go on long after it has stopped its ranks. */
+    PLAIT_TRY(plait_courier_await_all(error));
+    return plait_world_leave(&world, error);
 }
 
 /* The controller gets the launcher's own CPUs, and not the one core that rank 0 may be bound to. */
@@ -138,21 +133,22 @@ static plait_status serve_controller(plait_world *world, const char *folder, vig
         return plait_fail(error, PLAIT_SYSTEM, "cannot start a thread: %s", strerror(cause));
     PLAIT_TRY(serve(world, folder, error));
     (void)TEMP_FAILURE_RETRY(sem_wait(&watch->ended));
-    if (watch->status != EXIT_SUCCESS)
+    /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
+     * neither. With version 5 across hosts, and under srun, an abort may hide the status. */
+    if (watch->status != EXIT_SUCCESS &&
+        (plait_environment_is_one_host() || getenv("OMPI_MCA_orte_hnp_uri")))
         plait_world_abort(watch->status);
-    PLAIT_TRY(leave_together(world, error));
+    PLAIT_TRY(plait_courier_await_all(error));
     sem_post(&watch->finished);
     pthread_join(thread, NULL);
     return PLAIT_OK;
 }
 
 /* After a failure the process ends, and so the keeper ends the controller. */
-static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, plait_error *error) {
-    vigil *watch = PLAIT_NEW(arena, vigil, 1);
+static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, vigil *watch,
+                         plait_error *error) {
     const char *folder;
     PLAIT_TRY(start_controller(arena, rank_count, argv, &folder, &watch->keeper, error));
-    /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
-     * neither. In Open MPI 5, only whoever runs mpirun can silence it. */
     setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
     plait_world world;
     PLAIT_TRY(plait_world_join(&world, true, error));
@@ -162,15 +158,16 @@ static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, pl
                           rank_count, world.size);
     if (serve_controller(&world, folder, watch, error) != PLAIT_OK)
         plait_world_abort(report(error));
-    return PLAIT_OK;
+    return plait_world_leave(&world, error);
 }
 
 int plait_rank_main_launched(int32_t rank, int32_t rank_count, char **argv) {
     plait_arena *arena = plait_arena_create();
     plait_error error;
+    vigil watch = {0};
     plait_status status = plait_room_choose(NULL, &error);
     if (status == PLAIT_OK)
-        status = rank == 0 ? lead(arena, rank_count, argv, &error) : follow(&error);
+        status = rank == 0 ? lead(arena, rank_count, argv, &watch, &error) : follow(&error);
     plait_arena_destroy(arena);
-    return status == PLAIT_OK ? EXIT_SUCCESS : report_as(rank, &error);
+    return status == PLAIT_OK ? watch.status : report_as(rank, &error);
 }
