@@ -39,9 +39,13 @@ def weight_bytes(module: torch.nn.Module) -> int:
     return sum(weight.nbytes for weight in weights)
 
 
-def least_seconds(module: torch.nn.Module, inputs: Inputs, rates: Rates, per_word: int = 1) -> float:
+def least_seconds(
+    module: torch.nn.Module, inputs: Inputs, rates: Rates, per_word: int = 1
+) -> float:
     """The longer of the time for its products and the time to read its weights from memory."""
     counter = FlopCounterMode(display=False)
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), counter:
         module.requires_grad_(False)(**inputs)
-    return max(counter.get_total_flops() / rates.operations / per_word, weight_bytes(module) / rates.bytes)
+    return max(
+        counter.get_total_flops() / rates.operations / per_word, weight_bytes(module) / rates.bytes
+    )

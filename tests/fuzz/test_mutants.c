@@ -11,6 +11,7 @@
 #include "graph/capture/lower.h"
 #include "tests/fuzz/mutants.h"
 
+enum { BLOCKS = 20 }; /* the first seeds, which have several ops, get half of the turns */
 enum { ATTEMPTS = 3000, MOST_ELEMENTS = 200000, MOST_NODES = 2000 };
 
 static int64_t first = 0, count = 12;
@@ -136,7 +137,7 @@ static void mutants_stay_inside_their_buffers(void **state) {
         print_message("mutant %lld\n", (long long)number);
         (void)fflush(stdout);
         test_case c = test_case_start(plait_arena_create(), (uint64_t)number);
-        plait_span seed = seeds.at[number * 7919 % seeds.count];
+        plait_span seed = seeds.at[number / 2 * 7919 % (number % 2 ? BLOCKS : seeds.count)];
         ran += try_mutant(&c, wander(c.arena, seed, (uint64_t)number));
         plait_arena_destroy(c.arena);
     }

@@ -74,6 +74,13 @@ BLOCKS = [
         lambda x, y: with_gradient(F.ctc_loss, x, y.long(), [5, 4], [2, 1]),
         [torch.ones(5, 2, 4).requires_grad_(), *ones((2, 2))],
     ),
+    (lambda x: x[(torch.arange(7) * 3 + 1) % 6][:, torch.arange(9).int() // 2], ones((6, 5))),
+    (lambda x: x[(torch.arange(8).short() * 2 - 3).clamp(0, 5).long()].sum(1), ones((6, 5))),
+    (lambda x: x.index_add(0, 5 - torch.arange(4), x[1:5]).sort(1)[0], ones((6, 5))),
+    (lambda x: F.pad((x + 1).as_strided((3, 4), (7, 2), 1), (2, 1), "reflect"), ones((6, 5))),
+    (lambda x, w: F.conv2d(x, w, padding=1).relu(), ones((1, 64, 18, 19), (64, 64, 3, 3))),
+    (lambda x, w: F.conv2d(x, w, padding=2, groups=17), ones((1, 17, 9, 20), (17, 1, 5, 5))),
+    (lambda a, b: (a @ b.t()).t().contiguous() + 1, ones((37, 70), (67, 70))),
     recurrent(torch.lstm, 4, torch.ones(5, 2, 3)),
     recurrent(torch.gru, 3, torch.ones(5, 2, 3)),
 ]
