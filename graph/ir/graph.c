@@ -10,6 +10,8 @@ plait_graph *plait_graph_create(plait_arena *arena, plait_sizes *sizes, int32_t 
     graph->sizes = sizes;
     graph->symbol_count = symbol_count;
     graph->origin = &unknown_origin;
+    /* Loops add the counts to these, which is undefined for NULL. */
+    graph->sources = graph->outputs = PLAIT_NEW(arena, plait_port, 0);
     return graph;
 }
 

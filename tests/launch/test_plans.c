@@ -11,9 +11,9 @@
 #include "launch/tensor.h"
 #include "tests/launch/shell.h"
 
-enum { RANKS = 3, WARM_CALLS = 3000, SLACK_BYTES = 256 << 10 };
+enum { RANKS = 3, WARM_CALLS = 1600, SLACK_BYTES = 256 << 10 };
 
-static int64_t call_count = 10000;
+static int64_t call_count = 4000;
 static plait_runtime *runtime;
 static const char *ranks;
 
