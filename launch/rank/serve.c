@@ -10,6 +10,10 @@ static bool is_remote(const plait_rank *rank) {
     return rank->world->rank >= rank->relay.first_remote;
 }
 
+static bool spans_hosts(const plait_rank *rank) {
+    return rank->relay.first_remote < rank->world->size;
+}
+
 /* Has the board's data area reach as far as this rank's route. */
 static plait_status map_route(const plait_rank *rank, plait_error *error) {
     plait_board *board = rank->holdings.board;
@@ -38,28 +42,51 @@ static plait_status execute(const plait_rank *rank, const plait_held_plan *plan,
     return status;
 }
 
+/* Gives every rank the least of each number. That is no traffic of the user's. */
+static bool agree(plait_world *world, const int32_t *own, int32_t *least, int32_t count,
+                  plait_error *error) {
+    int64_t tensor_bytes = world->bytes_sent;
+    plait_status status =
+        plait_world_all_reduce(world, own, least, count, PLAIT_I32, PLAIT_FN_MIN, error);
+    world->bytes_sent = tensor_bytes;
+    return status == PLAIT_OK;
+}
+
+/* MPI may call a send complete while it still holds some of it, and then sends no more once the
+ * rank has gone to sleep. That takes a full socket, or a sender that is far ahead of its peer. */
+static bool may_strand_sends(const plait_rank *rank, const plait_routine *routine) {
+    bool may = spans_hosts(rank);
+    for (int32_t i = 0; i < routine->step_count && !may; i++)
+        may = routine->steps[i].kind == PLAIT_STEP_SEND;
+    return may;
+}
+
+/* Stays in MPI until every rank has all that was sent to it. */
+static bool linger(plait_world *world, plait_error *error) {
+    return agree(world, &(int32_t){0}, &(int32_t){0}, 1, error);
+}
+
 /* A rank without the plan cannot know which collectives to enter, so the ranks first agree that
  * all will run or none. Returns whether this one is still in step with the others. */
 static bool run(plait_rank *rank, int64_t id, int64_t epoch, plait_error *result) {
-    plait_world *world = rank->world;
+    enum { IS_READY, MAY_LEAVE, VOTE_COUNT };
     const plait_held_plan *plan = NULL;
     if (map_route(rank, result) == PLAIT_OK)
         plan = plait_holdings_find(&rank->holdings, id, epoch, result);
-    int32_t ready = plan != NULL;
-    int32_t all_ready;
-    int64_t tensor_bytes = world->bytes_sent;
-    if (plait_world_all_reduce(world, &ready, &all_ready, 1, PLAIT_I32, PLAIT_FN_MIN, result) !=
-        PLAIT_OK)
+    int32_t own[] = {[IS_READY] = plan != NULL,
+                     [MAY_LEAVE] = !plan || !may_strand_sends(rank, &plan->program.main)};
+    int32_t all[VOTE_COUNT];
+    if (!agree(rank->world, own, all, VOTE_COUNT, result))
         return false;
-    world->bytes_sent = tensor_bytes;
-    if (!plan || !all_ready)
+    if (!plan || !all[IS_READY])
         return true;
     if (plait_relay_deliver(&rank->relay, result) != PLAIT_OK)
         return false;
     plait_status status = execute(rank, plan, result);
     if (status == PLAIT_INVALID || status == PLAIT_SYSTEM)
         return false;
-    return plait_relay_collect(&rank->relay, result) == PLAIT_OK;
+    return plait_relay_collect(&rank->relay, result) == PLAIT_OK &&
+           (all[MAY_LEAVE] || linger(rank->world, result));
 }
 
 static plait_report update_report(const plait_rank *rank) {
@@ -102,7 +129,8 @@ static bool obey(plait_rank *rank, plait_arena *arena, const plait_message *mess
     /* The controller does this for its own host. */
     if (is_remote(rank))
         plait_board_clear(rank->holdings.board);
-    return true;
+    return message->kind != PLAIT_MESSAGE_PIECES || !spans_hosts(rank) ||
+           linger(rank->world, error);
 }
 
 static void answer_message(plait_rank *rank, plait_arena *arena, const plait_message *message) {
