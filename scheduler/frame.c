@@ -39,9 +39,9 @@ static plait_stretch deal(const plait_frame *frame, plait_slot slot, int32_t mic
 static int64_t find_start_unit(const plait_frame *frame, plait_slot slot) {
     const plait_grid *grid = &frame->split->grid;
     plait_size units = frame->split->axes->kinds[slot.kind];
-    int64_t count = (int64_t)grid->mesh.ways[slot.level] * count_micro_batches(frame, slot);
-    return plait_size_is_const(units) && !grid->marks[slot.level] && units->constant % count == 0
-               ? units->constant / count
+    int32_t batches = count_micro_batches(frame, slot);
+    return plait_deals_equally(grid, slot.level, units, batches)
+               ? units->constant / grid->mesh.ways[slot.level] / batches
                : 1;
 }
 

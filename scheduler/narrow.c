@@ -33,6 +33,8 @@ plait_value plait_slice_part(plait_graph *graph, plait_value x, const plait_part
 static bool follow_factor(plait_sizes *sizes, plait_value old, const plait_factors *factors,
                           int32_t dim, plait_stretch wanted, plait_part *parts) {
     int32_t factor = factors->result[dim];
+    if (factors->groups && dim == 1)
+        return false;
     for (int32_t pass = 0; pass < 2; pass++) {
         for (int32_t i = 0; i < old->arg_count; i++) {
             int32_t d = plait_factor_dim(factors->args[i], factor);

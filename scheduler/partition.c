@@ -87,15 +87,59 @@ static plait_value cut_source(void *context, plait_value source, plait_part *par
     return takes_any ? add_piece(p, source, &taken) : NULL;
 }
 
+/* The order in which a value's dimensions travel: `first`, unless it is -1, and the run last. */
+static void find_order(const partition *p, plait_value old, int32_t first, int32_t *order) {
+    double keys[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; d < old->shape.dims; d++)
+        keys[d] = d == first ? 1 : d == p->split->axes->runs[old->id] ? -1 : 0;
+    plait_order_descending(keys, old->shape.dims, order);
+}
+
+static plait_value undo_order(plait_graph *graph, plait_value x, const int32_t *order) {
+    int32_t inverse[PLAIT_MAX_DIMS];
+    for (int32_t d = 0; x && d < x->shape.dims; d++)
+        inverse[order[d]] = d;
+    return plait_build_permute(graph, x, inverse);
+}
+
+static plait_value reduce(const partition *p, plait_level level, plait_value old, plait_value x) {
+    plait_graph *graph = p->made.graph;
+    int32_t order[PLAIT_MAX_DIMS];
+    find_order(p, old, -1, order);
+    x = plait_build_all_reduce(graph, (int32_t)level, p->split->axes->factors[old->id].combine,
+                               plait_build_permute(graph, x, order));
+    return undo_order(graph, x, order);
+}
+
+/* Equal parts of the last dimension travel whole, one after another, and are interleaved by a view.
+ */
+static plait_value gather_runs(const partition *p, plait_level level, plait_value x,
+                               plait_size extent) {
+    plait_graph *graph = p->made.graph;
+    int32_t last = x->shape.dims - 1;
+    plait_size ways = plait_size_const(graph->sizes, p->split->grid.mesh.ways[level]);
+    plait_shape whole = x->shape,
+                part = {3,
+                        {plait_size_const(graph->sizes, 1),
+                         plait_size_product(graph->sizes, whole.at, last), whole.at[last]}};
+    whole.at[last] = extent;
+    x = plait_build_reshape(graph, plait_build_store(graph, x, false), &part);
+    x = plait_build_all_gather(graph, (int32_t)level, x, ways, ways);
+    return plait_build_reshape(graph, plait_build_permute(graph, x, (int32_t[]){1, 0, 2}), &whole);
+}
+
 static plait_value gather(const partition *p, plait_level level, plait_value old, plait_value x) {
     plait_graph *graph = p->made.graph;
     int32_t dim = plait_split_result_dim(p->split, level, old), order[PLAIT_MAX_DIMS];
-    for (int32_t d = 0; d < old->shape.dims; d++)
-        order[d] = d == 0 ? dim : d == dim ? 0 : d;
-    plait_value joined = plait_build_all_gather(
-        graph, (int32_t)level, plait_build_permute(graph, x, order), old->shape.at[dim],
-        plait_split_cut(p->split, level, old).axis->units);
-    return plait_build_permute(graph, joined, order);
+    plait_size units = plait_split_cut(p->split, level, old).axis->units;
+    bool keeps_runs = dim == p->split->axes->runs[old->id] &&
+                      plait_deals_equally(&p->split->grid, level, units, 1);
+    find_order(p, old, keeps_runs ? -1 : dim, order);
+    x = plait_build_permute(graph, x, order);
+    x = x && keeps_runs
+            ? gather_runs(p, level, x, old->shape.at[dim])
+            : plait_build_all_gather(graph, (int32_t)level, x, old->shape.at[dim], units);
+    return undo_order(graph, x, order);
 }
 
 /* The value in parts on these levels only. The outermost link is the slowest, so it is crossed
@@ -140,6 +184,16 @@ static plait_value count_from_part(const partition *p, plait_level level, plait_
                               plait_build_broadcast(graph, start, &positions->shape));
 }
 
+/* A node with only some of the groups of `old`, or with none. */
+static plait_value add_groups(plait_graph *graph, plait_value old, plait_node node) {
+    if (plait_size_is(node.shape.at[1], 0))
+        return plait_build_broadcast(graph, plait_build_integer(graph, node.dtype, 0), &node.shape);
+    plait_size scaled =
+        plait_size_affine(graph->sizes, node.shape.at[1], old->attrs.conv.groups, 0);
+    node.attrs.conv.groups = plait_size_div(graph->sizes, scaled, old->shape.at[1])->constant;
+    return plait_graph_add(graph, &node);
+}
+
 static plait_value add_node(partition *p, plait_value old) {
     plait_graph *graph = p->made.graph;
     plait_part part = find_result_part(p, old);
@@ -156,10 +210,11 @@ static plait_value add_node(partition *p, plait_value old) {
     for (int32_t level = 0; level < PLAIT_LEVEL_COUNT && factors->positions; level++)
         if (plait_split_is_reduced(p->split, level, old))
             args[factors->positions] = count_from_part(p, level, old, args[factors->positions]);
-    plait_value made = plait_graph_add(graph, &node);
+    plait_value made = factors->groups && part.at[1].length ? add_groups(graph, old, node)
+                                                            : plait_graph_add(graph, &node);
     for (int32_t level = PLAIT_LEVEL_COUNT - 1; level >= 0; level--)
         if (plait_split_is_reduced(p->split, level, old))
-            made = plait_build_all_reduce(graph, level, factors->combine, made);
+            made = reduce(p, level, old, made);
     return made;
 }
 
@@ -171,7 +226,11 @@ static plait_port make_passage(const partition *p, plait_value old, plait_passag
     plait_graph *graph = p->made.graph;
     plait_part part = find_result_part(p, old);
     plait_shape shape = shape_part(old->shape, &part);
-    plait_port port = plait_port_make(graph, "", PLAIT_ROLE_INPUT, old->dtype, &shape, NULL);
+    int32_t order[PLAIT_MAX_DIMS];
+    plait_size strides[PLAIT_MAX_DIMS];
+    find_order(p, old, -1, order);
+    plait_shape_strides(graph->sizes, &shape, order, strides);
+    plait_port port = plait_port_make(graph, "", PLAIT_ROLE_INPUT, old->dtype, &shape, strides);
     port.whole = PLAIT_FIRST_PASSAGE + list->count;
     PLAIT_PUSH(graph->arena, list->bytes, list->count, plait_port_bytes(graph->sizes, &port));
     return port;

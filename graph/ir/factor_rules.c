@@ -107,8 +107,13 @@ void plait_factors_matmul(plait_sizes *sizes, const plait_node *node, plait_fact
 void plait_factors_conv(plait_sizes *sizes, const plait_node *node, plait_factors *factors) {
     (void)sizes;
     factors->result[0] = factors->args[0][0] = 0;
-    if (node->attrs.conv.groups > 1)
+    if (node->attrs.conv.groups > 1) {
+        if (node->shape.at[1]->low <= 0 || !plait_size_is_const(node->shape.at[1]))
+            return;
+        factors->result[1] = factors->args[0][1] = factors->args[1][0] = 1;
+        factors->groups = node->attrs.conv.groups;
         return;
+    }
     factors->result[1] = factors->args[1][0] = 1;
     factors->args[0][1] = factors->args[1][1] = INNER;
     factors->combine = PLAIT_FN_ADD;

@@ -29,6 +29,9 @@ typedef struct plait_factors {
     /* An operand that holds positions along the factor that the result lacks, or 0 for none. A
      * part counts them from its own start. */
     int32_t positions;
+    /* If not 0, the result's dimension 1 is cut only between this many groups, and a part has its
+     * own number of them in place of `attrs.conv.groups`. */
+    int64_t groups;
 } plait_factors;
 
 typedef struct plait_primitive {

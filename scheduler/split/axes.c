@@ -53,6 +53,9 @@ static plait_axis describe_factor(const plait_axes *axes, plait_value node, int3
         if (dim == 0 && plait_axes_is_input(axes, value))
             axis.level = PLAIT_LEVEL_DATA;
     }
+    if (factors->groups && factor == factors->result[1])
+        axis.units =
+            join_units(axes, axis.units, plait_size_const(axes->graph->sizes, factors->groups));
     return axis;
 }
 
@@ -154,6 +157,20 @@ static void find_seams(plait_axes *found, plait_arena *arena) {
     }
 }
 
+/* A product's result lies along its columns. Anything else follows its first operand that can. */
+static int32_t find_run(const plait_axes *found, plait_value node) {
+    const plait_factors *factors = &found->factors[node->id];
+    int32_t run = -1;
+    if (plait_node_family(node) == PLAIT_FAMILY_TILED)
+        return node->op == PLAIT_OP_CONV ? 1 : node->shape.dims - 1;
+    for (int32_t i = 0; run < 0 && i < node->arg_count; i++) {
+        plait_value x = node->args[i];
+        if (found->derived[x->id] && x->shape.dims > 0)
+            run = plait_factor_dim(factors->result, factors->args[i][found->runs[x->id]]);
+    }
+    return run < 0 ? node->shape.dims - 1 : run;
+}
+
 plait_axes plait_find_axes(const plait_graph *graph, const plait_request *request,
                            plait_arena *arena) {
     int32_t count = graph->node_count;
@@ -178,9 +195,14 @@ plait_axes plait_find_axes(const plait_graph *graph, const plait_request *reques
     }
     plait_find_work(&found, request, arena);
     find_seams(&found, arena);
-    for (int32_t id = 0; id < count; id++)
-        for (int32_t factor = 0; found.derived[id] && factor < PLAIT_MAX_FACTORS; factor++)
+    found.runs = PLAIT_NEW(arena, int8_t, count);
+    for (int32_t id = 0; id < count; id++) {
+        if (!found.derived[id])
+            continue;
+        found.runs[id] = (int8_t)find_run(&found, graph->nodes[id]);
+        for (int32_t factor = 0; factor < PLAIT_MAX_FACTORS; factor++)
             add_member(&f, graph->nodes[id], factor);
+    }
     sort_axes(&found, arena);
     return found;
 }

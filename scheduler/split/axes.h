@@ -32,7 +32,10 @@ typedef struct plait_work {
     double weight_bytes;     /* that it is the first to hold */
     double streamed_bytes;   /* of weights, that it reads */
     uint32_t weight_factors; /* a bit for each factor that cuts those */
-    bool has_large_weights;  /* more than a bias or a scale */
+    /* A product packs its weights in panels, along the factor that only they give its result. */
+    int32_t column_factor;
+    double columns;         /* 0 if there are none */
+    bool has_large_weights; /* more than a bias or a scale */
 } plait_work;
 
 /* Arrays are by node id. */
@@ -50,6 +53,8 @@ typedef struct plait_axes {
      * such as a view that repeats its operand, the value's own id. */
     int32_t *last_needs;
     bool *may_start_stage;
+    /* The dimension along which a value is likely to lie in memory. All ranks send it that way. */
+    int8_t *runs;
 
     plait_axis *axes;
     int32_t axis_count;

@@ -1,4 +1,5 @@
 /* Predicting the time of one node, from the rates of the machine. */
+#include "kernels/isa.h"
 #include "scheduler/split/split.h"
 
 #include <math.h>
@@ -7,6 +8,9 @@
 static const double CACHE_SPEED = 2.5;
 /* A wave of kernels starts cold, and its threads then meet along a tree. */
 static const double WAVE_SECONDS = 0.5e-6, MEETING_SECONDS = 0.5e-6;
+/* A link's latency is that of ranks that do nothing else. Amid kernels, a collective finds its own
+ * code gone from the caches, and no two ranks come to it at quite the same time. */
+static const double COLLECTIVE_SECONDS = 3e-6;
 
 /* The rate of going through `bytes` again and again. Caches keep little of what outgrows them. */
 static double find_rate(const plait_machine_rank *rank, double bytes) {
@@ -68,6 +72,15 @@ static plait_portion portion_of(const plait_split *split, plait_value node, uint
     return left;
 }
 
+/* How much a rank's columns grow when they are padded to a multiple of `width`. */
+static double find_padding(const plait_split *split, plait_value node, int64_t width) {
+    const plait_work *work = &split->axes->work[node->id];
+    if (work->columns == 0)
+        return 1;
+    double columns = round(work->columns * portion_of(split, node, 1U << work->column_factor).size);
+    return columns ? ceil(columns / (double)width) * (double)width / columns : 1;
+}
+
 /* Weights are fetched ahead of the arithmetic, so the longer of the two hides most of the other. */
 double plait_compute_seconds(const plait_split *split, plait_value node) {
     const plait_work *work = &split->axes->work[node->id];
@@ -75,9 +88,12 @@ double plait_compute_seconds(const plait_split *split, plait_value node) {
         return 0;
     const plait_machine_rank *rank = split->grid.fastest;
     plait_portion own = portion_of(split, node, UINT32_MAX);
-    double arithmetic = work->flops * own.time / rank->flops_per_s;
-    double memory = work->streamed_bytes * portion_of(split, node, work->weight_factors).time /
-                        split->weight_bytes_per_s +
+    const plait_isa *isa = &plait_isas[rank->cpu.isa];
+    double flops = work->flops * own.time * find_padding(split, node, isa->lanes);
+    double streamed = work->streamed_bytes * portion_of(split, node, work->weight_factors).time *
+                      find_padding(split, node, plait_isa_panel(isa));
+    double arithmetic = flops / rank->flops_per_s;
+    double memory = streamed / split->weight_bytes_per_s +
                     work->moved_bytes * own.time / find_rate(rank, work->moved_bytes * own.size);
     return sqrt(arithmetic * arithmetic + memory * memory) + work->waves * wave_seconds(rank);
 }
@@ -110,5 +126,6 @@ double plait_collective_seconds(const plait_split *split, plait_level level, pla
         bytes /= split->portions[level][split->cuts[level][node->id].axis->kind].size;
     double pass =
         link->latency_s * ceil(log2(ways)) + bytes * (ways - 1) / ways / link->bytes_per_s;
-    return (1 + is_reduced) * pass + wave_seconds(rank) + 2 * bytes / find_rate(rank, 2 * bytes);
+    return (1 + is_reduced) * pass + COLLECTIVE_SECONDS + wave_seconds(rank) +
+           2 * bytes / find_rate(rank, 2 * bytes);
 }

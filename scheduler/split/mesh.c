@@ -118,6 +118,12 @@ plait_stretch plait_deal_evenly(plait_sizes *sizes, plait_size units, int32_t in
         plait_size_ceil_div(sizes, plait_size_affine(sizes, units, 1, -index), count)};
 }
 
+bool plait_deals_equally(const plait_grid *grid, plait_level level, plait_size units,
+                         int32_t parts) {
+    return plait_size_is_const(units) && !grid->marks[level] &&
+           units->constant % ((int64_t)grid->mesh.ways[level] * parts) == 0;
+}
+
 plait_stretch plait_deal(plait_sizes *sizes, const plait_grid *grid, plait_level level,
                          plait_size units, int32_t place) {
     const int64_t *marks = grid->marks[level];

@@ -38,6 +38,9 @@ plait_link plait_find_link(const plait_machine *machine, int32_t first, int32_t 
 
 /* Part `index` of `count` even ones. The first get the spare units, so there are two lengths. */
 plait_stretch plait_deal_evenly(plait_sizes *sizes, plait_size units, int32_t index, int32_t count);
+/* Whether every place gets the same constant number, which falls evenly into `parts`. */
+bool plait_deals_equally(const plait_grid *grid, plait_level level, plait_size units,
+                         int32_t parts);
 /* The units of one place on a level. */
 plait_stretch plait_deal(plait_sizes *sizes, const plait_grid *grid, plait_level level,
                          plait_size units, int32_t place);

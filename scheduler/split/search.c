@@ -46,7 +46,8 @@ static const plait_cut *find_cuts(search *s, const plait_split *split, plait_lev
     return known->cuts;
 }
 
-/* Micro-batches run one after another, so they cannot meet in a collective. */
+/* Micro-batches run one after another, so they cannot meet in a collective. They also run one
+ * kernel, which has one number of groups. */
 static void survey_batch(search *s) {
     plait_mesh mesh = {1, {s->rank_count, 1, 1}, 1};
     plait_split split = plait_split_start(s->axes, s->request, mesh, s->arena);
@@ -59,6 +60,8 @@ static void survey_batch(search *s) {
         const plait_axis *axis = cuts[id].axis;
         s->allows_micro_batches &= !plait_split_is_reduced(&split, PLAIT_LEVEL_DATA, node) &&
                                    !plait_split_is_gathered(&split, PLAIT_LEVEL_DATA, node);
+        s->allows_micro_batches &= !s->axes->factors[id].groups ||
+                                   plait_split_result_dim(&split, PLAIT_LEVEL_DATA, node) != 1;
         if (axis && axis->member_count > members) {
             members = axis->member_count;
             s->batch = (int64_t)fmax(1, plait_size_estimate(axis->units, s->request->symbols));
@@ -78,25 +81,27 @@ static bool add_split(search *s, plait_split split, bool evens_weights) {
     return has_room(s, &split);
 }
 
-/* Adds the fastest split on a mesh, and ever thriftier ones until one has room. */
+/* Returns whether the split has room. A level that cuts nothing only wastes its ranks. */
+static bool add_cuts(search *s, plait_split split, plait_pressure pressure) {
+    const plait_mesh *mesh = &split.grid.mesh;
+    for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++) {
+        if (mesh->ways[level] == 1 && (level != PLAIT_LEVEL_DATA || mesh->micro_batches == 1))
+            continue;
+        split.cuts[level] = find_cuts(s, &split, level, pressure);
+        if (!split.cuts[level] && !s->is_forced)
+            return has_room(s, &s->splits[0]);
+    }
+    return add_split(s, split, false) || (mesh->stages > 1 && add_split(s, split, true));
+}
+
+/* The search is local, so cutting every weight can also turn out to be the faster way. */
 static void add_mesh(search *s, plait_mesh mesh) {
     plait_split split = plait_split_start(s->axes, s->request, mesh, s->arena);
-    plait_pressure pressure = s->is_forced ? PLAIT_PRESSURE_FORCED : PLAIT_PRESSURE_NONE;
-    for (; pressure < PLAIT_PRESSURE_COUNT; pressure++) {
-        bool is_wasteful = false;
-        for (int32_t level = 0; level < PLAIT_LEVEL_COUNT; level++) {
-            if (mesh.ways[level] == 1 && (level != PLAIT_LEVEL_DATA || mesh.micro_batches == 1))
-                continue;
-            split.cuts[level] = find_cuts(s, &split, level, pressure);
-            is_wasteful |= !split.cuts[level] && !s->is_forced;
-        }
-        if (is_wasteful
-                ? has_room(s, &s->splits[0])
-                : add_split(s, split, false) || (mesh.stages > 1 && add_split(s, split, true)))
-            return;
-        if (mesh.ways[PLAIT_LEVEL_TENSOR] == 1)
-            return;
-    }
+    bool has_tensors = mesh.ways[PLAIT_LEVEL_TENSOR] > 1;
+    if (!s->is_forced && has_tensors && !add_cuts(s, split, PLAIT_PRESSURE_NONE))
+        add_cuts(s, split, PLAIT_PRESSURE_MILD);
+    if (!add_cuts(s, split, PLAIT_PRESSURE_FORCED) && has_tensors)
+        add_cuts(s, split, PLAIT_PRESSURE_UTMOST);
 }
 
 /* More micro-batches fill a pipeline sooner, but each reads the weights again. */

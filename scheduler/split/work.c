@@ -1,13 +1,14 @@
 /* What each node asks of a machine, foreseen without fusing the graph. */
 #include "kernels/isa.h"
+#include "scheduler/narrow.h"
 #include "scheduler/split/axes.h"
 
 #include <math.h>
 
 /* One addition outside a tile takes as long as this many of a large matmul's operations. */
-static const double ELEMENT_FLOPS = 3;
+static const double ELEMENT_FLOPS = 2;
 /* Starting and storing a tile takes as long as this many more terms in each of its sums. */
-static const double TILE_TERMS = 8;
+static const double TILE_TERMS = 4;
 static const double PAIRS_SPEED = 1.8;
 
 typedef struct surveyor {
@@ -96,6 +97,11 @@ static void find_weights(const surveyor *s, plait_value node) {
             uint32_t bit = factors->args[i][d] == PLAIT_NO_FACTOR ? 0 : 1U << factors->args[i][d];
             work->weight_factors |= is_weight_dim(x, d) ? bit : 0;
             work->has_large_weights |= is_weight_dim(x, d) && !(bit & kept);
+            if (i == 1 && plait_node_family(node) == PLAIT_FAMILY_TILED && (bit & kept) &&
+                plait_factor_dim(factors->args[0], factors->args[i][d]) < 0) {
+                work->column_factor = factors->args[i][d];
+                work->columns = plait_size_estimate(x->shape.at[d], s->symbols);
+            }
         }
     }
 }
