@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "comm/checked.h"
+#include "comm/window.h"
 #include "graph/base/arena.h"
 #include "graph/base/dtype.h"
 #include "graph/base/half.h"
@@ -26,7 +26,8 @@ enum { SEND_TAG = 1, GROUP_TAG = 2 };
 typedef struct team {
     plait_group group;
     MPI_Comm comm;
-    int32_t member; /* this rank's place among them */
+    int32_t member;       /* this rank's place among them */
+    plait_window *window; /* NULL unless they share a host */
 } team;
 
 /* One chunk of a send or a receive. Its place is free once its request is null. */
@@ -142,8 +143,12 @@ plait_status plait_world_leave(plait_world *world, plait_error *error) {
         for (int function = 0; function < PLAIT_FN_COUNT; function++)
             if (own_folds[dtype][function])
                 MPI_TRY(MPI_Op_free, &world->private->own[dtype][function]);
-    for (int32_t i = 0; i < world->private->team_count; i++)
-        MPI_TRY(MPI_Comm_free, &world->private->teams[i].comm);
+    for (int32_t i = 0; i < world->private->team_count; i++) {
+        team *next = &world->private->teams[i];
+        if (next->window)
+            PLAIT_TRY(plait_window_close(next->window, error));
+        MPI_TRY(MPI_Comm_free, &next->comm);
+    }
     MPI_TRY(MPI_Comm_free, &world->private->all);
     plait_arena_destroy(world->private->arena);
     LEAK_SANITIZER(do_leak_check);
@@ -156,23 +161,22 @@ void plait_world_abort(int status) {
 }
 
 static team everyone(const plait_world *world) {
-    return (team){{0, 1, world->size}, world->private->all, world->rank};
+    return (team){{0, 1, world->size}, world->private->all, world->rank, NULL};
 }
 
 static plait_status find_team(const plait_world *world, plait_group group, team *found,
                               plait_error *error) {
     struct plait_world_private *private = world->private;
-    *found = everyone(world);
-    if (group.count == 0 || group.count == world->size)
-        return PLAIT_OK;
+    group = group.count ? group : everyone(world).group;
     for (int32_t i = 0; i < private->team_count; i++) {
         *found = private->teams[i];
         if (memcmp(&found->group, &group, sizeof group) == 0)
             return PLAIT_OK;
     }
-    int ranges[][3] = {{group.first, group.first + (group.count - 1) * group.stride, group.stride}};
+    int last = group.first + (group.count - 1) * group.stride;
+    int ranges[][3] = {{group.first, last, group.stride}};
     MPI_Group all, members;
-    found->group = group;
+    *found = (team){.group = group};
     MPI_TRY(MPI_Comm_group, private->all, &all);
     MPI_TRY(MPI_Group_range_incl, all, 1, ranges, &members);
     MPI_TRY(MPI_Comm_create_group, private->all, members, GROUP_TAG, &found->comm);
@@ -180,11 +184,24 @@ static plait_status find_team(const plait_world *world, plait_group group, team 
     MPI_TRY(MPI_Comm_rank, found->comm, &found->member);
     MPI_TRY(MPI_Group_free, &members);
     MPI_TRY(MPI_Group_free, &all);
+    int host_start = world->rank - world->local_rank;
+    if (group.first >= host_start && last < host_start + world->local_size) {
+        found->window = PLAIT_NEW(private->arena, plait_window, 1);
+        LEAK_SANITIZER(disable);
+        plait_status status = plait_window_open(found->window, found->comm, private->arena, error);
+        LEAK_SANITIZER(enable);
+        PLAIT_TRY(status);
+    }
     PLAIT_PUSH(private->arena, private->teams, private->team_count, *found);
     return PLAIT_OK;
 }
 
-static plait_status reduce(const plait_world *world, MPI_Comm comm, const void *input, void *output,
+static bool has_room(team among, int64_t bytes) {
+    return among.window && bytes <= among.window->room_bytes;
+}
+
+/* The output may be the input. Through a window, every rank folds in the same order. */
+static plait_status reduce(const plait_world *world, team among, const void *input, void *output,
                            int64_t count, plait_dtype dtype, plait_function function,
                            plait_error *error) {
     const MPI_Datatype types[PLAIT_DTYPE_COUNT] = {
@@ -196,17 +213,27 @@ static plait_status reduce(const plait_world *world, MPI_Comm comm, const void *
                                         [PLAIT_FN_MAX] = MPI_MAX,
                                         [PLAIT_FN_MIN] = MPI_MIN};
     MPI_Op op = own_folds[dtype][function] ? world->private->own[dtype][function] : ops[function];
-    MPI_TRY(MPI_Allreduce, input, output, (int)count, types[dtype], op, comm);
+    int64_t bytes = count * plait_dtypes[dtype].bytes;
+    if (!has_room(among, bytes)) {
+        MPI_TRY(MPI_Allreduce, input == output ? MPI_IN_PLACE : input, output, (int)count,
+                types[dtype], op, among.comm);
+        return PLAIT_OK;
+    }
+    PLAIT_TRY(plait_window_show(among.window, input, bytes, error));
+    memcpy(output, plait_window_see(among.window, 0), (size_t)bytes);
+    for (int member = 1; member < among.group.count; member++)
+        MPI_TRY(MPI_Reduce_local, plait_window_see(among.window, member), output, (int)count,
+                types[dtype], op);
     return PLAIT_OK;
 }
 
-static plait_status reduce_halves(const plait_world *world, MPI_Comm comm, const uint16_t *input,
+static plait_status reduce_halves(const plait_world *world, team among, const uint16_t *input,
                                   uint16_t *output, int64_t count, plait_dtype dtype,
                                   plait_function function, plait_error *error) {
     float *widened = world->private->widened;
     for (int64_t i = 0; i < count; i++)
         widened[i] = plait_half_widen(dtype, input[i]);
-    PLAIT_TRY(reduce(world, comm, MPI_IN_PLACE, widened, count, PLAIT_F32, function, error));
+    PLAIT_TRY(reduce(world, among, widened, widened, count, PLAIT_F32, function, error));
     for (int64_t i = 0; i < count; i++)
         output[i] = plait_half_narrow(dtype, widened[i]);
     return PLAIT_OK;
@@ -222,8 +249,8 @@ static plait_status all_reduce(plait_world *world, team among, const void *input
         const void *from = (const char *)input + done * element_bytes;
         void *into = (char *)output + done * element_bytes;
         int64_t now = plait_min(chunk, count - done);
-        PLAIT_TRY(halves ? reduce_halves(world, among.comm, from, into, now, dtype, function, error)
-                         : reduce(world, among.comm, from, into, now, dtype, function, error));
+        PLAIT_TRY(halves ? reduce_halves(world, among, from, into, now, dtype, function, error)
+                         : reduce(world, among, from, into, now, dtype, function, error));
     }
     world->bytes_sent += among.group.count > 1 ? count * element_bytes : 0;
     return PLAIT_OK;
@@ -267,7 +294,7 @@ static plait_status all_gather(plait_world *world, team among, const void *input
     int64_t element_bytes = plait_dtypes[dtype].bytes;
     world->bytes_sent += among.group.count > 1 ? counts[among.member] * element_bytes : 0;
     struct plait_world_private *private = world->private;
-    int64_t total = 0;
+    int64_t total = 0, most = 0;
     for (int32_t member = 0; member < among.group.count; member++) {
         int64_t bytes = counts[member] * element_bytes;
         if (bytes > world->chunk_bytes - total)
@@ -275,10 +302,19 @@ static plait_status all_gather(plait_world *world, team among, const void *input
         private->counts[member] = (int)bytes;
         private->starts[member] = (int)total;
         total += bytes;
+        most = plait_max(most, bytes);
     }
-    if (total > 0)
+    if (total == 0)
+        return PLAIT_OK;
+    if (!has_room(among, most)) {
         MPI_TRY(MPI_Allgatherv, input, private->counts[among.member], MPI_BYTE, output,
                 private->counts, private->starts, MPI_BYTE, among.comm);
+        return PLAIT_OK;
+    }
+    PLAIT_TRY(plait_window_show(among.window, input, private->counts[among.member], error));
+    for (int32_t member = 0; member < among.group.count; member++)
+        memcpy((char *)output + private->starts[member], plait_window_see(among.window, member),
+               (size_t) private->counts[member]);
     return PLAIT_OK;
 }
 

@@ -1,17 +1,36 @@
 /* Runs on every rank of an MPI job. */
 #include "comm/world.h"
+#include "graph/base/dtype.h"
 #include "graph/base/half.h"
 #include "tests/support.h"
 
 /* Long enough to fill the vectors of MPI's folds, and to leave a tail. */
 enum { COUNT = 259, MAX_RANKS = 4 };
 
-#define REDUCE(world, input, output, dtype, function)                                              \
-    do {                                                                                           \
-        plait_error error;                                                                         \
-        assert_ok(plait_world_all_reduce(world, input, output, COUNT, dtype, function, &error),    \
-                  &error);                                                                         \
-    } while (0)
+static void move(plait_world *world, plait_transfer transfer, void *first, void *second) {
+    plait_error error;
+    transfer.buffers = (void *[]){first, second};
+    assert_ok(plait_world_transfer(world, &transfer, &error), &error);
+}
+
+static void transfer(plait_world *world, plait_step_kind kind, plait_group group,
+                     const int64_t *counts, void *first, void *second) {
+    move(world, (plait_transfer){kind, group, NULL, counts, PLAIT_I32, PLAIT_FN_ADD}, first,
+         second);
+}
+
+/* A step of this size goes through shared memory, and must give what MPI gives. */
+static void reduce(plait_world *world, void *input, void *output, plait_dtype dtype,
+                   plait_function function) {
+    plait_error error;
+    int64_t sent = world->bytes_sent, other[COUNT];
+    move(world,
+         (plait_transfer){PLAIT_STEP_ALL_REDUCE, {0}, NULL, (int64_t[]){COUNT}, dtype, function},
+         input, other);
+    world->bytes_sent = sent;
+    assert_ok(plait_world_all_reduce(world, input, output, COUNT, dtype, function, &error), &error);
+    assert_memory_equal(output, other, COUNT * plait_dtypes[dtype].bytes);
+}
 
 static void sums_and_products_take_every_rank(void **state) {
     plait_world *world = *state;
@@ -24,9 +43,9 @@ static void sums_and_products_take_every_rank(void **state) {
         integers[i] = i + world->rank;
     }
     int64_t sent = world->bytes_sent;
-    REDUCE(world, reals, sums, PLAIT_F32, PLAIT_FN_ADD);
+    reduce(world, reals, sums, PLAIT_F32, PLAIT_FN_ADD);
     assert_int_equal(world->bytes_sent - sent, world->size > 1 ? sizeof reals : 0);
-    REDUCE(world, integers, products, PLAIT_I64, PLAIT_FN_MUL);
+    reduce(world, integers, products, PLAIT_I64, PLAIT_FN_MUL);
     for (int i = 0; i < COUNT; i++) {
         int64_t sum = 0;
         int64_t product = 1;
@@ -47,8 +66,8 @@ static void max_and_min_pass_on_a_nan_from_any_rank(void **state) {
     double least[COUNT];
     for (int i = 0; i < COUNT; i++)
         doubles[i] = singles[i] = i % 5 == world->rank ? NAN : (float)(i - world->rank);
-    REDUCE(world, singles, most, PLAIT_F32, PLAIT_FN_MAX);
-    REDUCE(world, doubles, least, PLAIT_F64, PLAIT_FN_MIN);
+    reduce(world, singles, most, PLAIT_F32, PLAIT_FN_MAX);
+    reduce(world, doubles, least, PLAIT_F64, PLAIT_FN_MIN);
     for (int i = 0; i < COUNT; i++)
         if (i % 5 < world->size)
             assert_true(isnan(most[i]) && isnan(least[i]));
@@ -66,8 +85,8 @@ static void narrow_integers_wrap_around(void **state) {
         bytes[i] = (uint8_t)i;
         shorts[i] = (int16_t)(INT16_MAX - i);
     }
-    REDUCE(world, bytes, byte_sums, PLAIT_U8, PLAIT_FN_ADD);
-    REDUCE(world, shorts, short_sums, PLAIT_I16, PLAIT_FN_ADD);
+    reduce(world, bytes, byte_sums, PLAIT_U8, PLAIT_FN_ADD);
+    reduce(world, shorts, short_sums, PLAIT_I16, PLAIT_FN_ADD);
     for (int i = 0; i < COUNT; i++) {
         assert_int_equal(byte_sums[i], (uint8_t)(i * world->size));
         assert_int_equal(short_sums[i], (int16_t)(shorts[i] * world->size));
@@ -87,7 +106,7 @@ static void halves_are_rounded_once(void **state) {
         uint16_t sums[COUNT];
         for (int i = 0; i < COUNT; i++)
             halves[i] = world->rank == 0 ? types[t].large : types[t].one;
-        REDUCE(world, halves, sums, types[t].dtype, PLAIT_FN_ADD);
+        reduce(world, halves, sums, types[t].dtype, PLAIT_FN_ADD);
         for (int i = 0; i < COUNT; i++)
             assert_int_equal(sums[i], types[t].large + steps[world->size - 1]);
     }
@@ -128,26 +147,23 @@ static void nothing_at_all_needs_no_memory(void **state) {
               &error);
 }
 
-static void transfer(plait_world *world, plait_step_kind kind, plait_group group,
-                     const int64_t *counts, void *first, void *second) {
-    plait_error error;
-    plait_transfer asked = {kind,   group,     (void *[]){first, second},
-                            counts, PLAIT_I32, PLAIT_FN_ADD};
-    assert_ok(plait_world_transfer(world, &asked, &error), &error);
-}
-
+/* Small ones go through shared memory, and large ones through MPI. */
 static void even_and_odd_ranks_have_collectives_of_their_own(void **state) {
+    enum { LARGE = 20000 };
+    static int32_t mine[LARGE], sums[LARGE], all[LARGE + 3];
     plait_world *world = *state;
     plait_group group = {world->rank % 2, 2, (world->size + 1 - world->rank % 2) / 2};
-    const int64_t counts[] = {40, 3};
-    int32_t mine[COUNT], sums[COUNT], all[COUNT];
-    for (int i = 0; i < COUNT; i++)
-        mine[i] = 1 + world->rank;
-    transfer(world, PLAIT_STEP_ALL_REDUCE, group, counts, mine, sums);
-    transfer(world, PLAIT_STEP_ALL_GATHER, group, counts, mine, all);
-    assert_int_equal(sums[39], group.count == 1 ? 1 + group.first : 4 + 2 * group.first);
-    for (int i = 0; i < (group.count == 1 ? 40 : 43); i++)
-        assert_int_equal(all[i], 1 + group.first + (i < 40 ? 0 : 2));
+    for (int32_t turn = 0; turn < 20; turn++) {
+        const int64_t counts[] = {turn % 5 ? 40 : LARGE, 3};
+        for (int i = 0; i < counts[0]; i++)
+            mine[i] = turn + world->rank;
+        transfer(world, PLAIT_STEP_ALL_REDUCE, group, counts, mine, sums);
+        transfer(world, PLAIT_STEP_ALL_GATHER, group, counts, mine, all);
+        int32_t first = turn + group.first;
+        assert_int_equal(sums[counts[0] - 1], group.count == 1 ? first : 2 * first + 2);
+        for (int i = 0; i < counts[0] + 3 * (group.count - 1); i++)
+            assert_int_equal(all[i], first + (i < counts[0] ? 0 : 2));
+    }
 }
 
 static void sends_round_a_ring_arrive_in_order(void **state) {
