@@ -363,11 +363,11 @@ static plait_status await(const plait_world *world, const plait_transfer *transf
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
+/* Looking in vain for a message moves all the others. */
 plait_status plait_world_advance(void *world, plait_error *error) {
-    struct plait_world_private *private = ((plait_world *)world)->private;
-    int is_done;
-    for (int32_t i = 0; i < private->flight_count; i++)
-        MPI_TRY(MPI_Test, &private->flights[i].request, &is_done, MPI_STATUS_IGNORE);
+    int found;
+    MPI_TRY(MPI_Iprobe, MPI_ANY_SOURCE, GROUP_TAG, ((plait_world *)world)->private->all, &found,
+            MPI_STATUS_IGNORE);
     return PLAIT_OK;
 }
 

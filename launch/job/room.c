@@ -15,7 +15,7 @@ enum {
 };
 
 static const char *const variables[] = {"OMPI_MCA_btl_vader_backing_directory",
-                                        "OMPI_MCA_btl_sm_backing_directory"};
+                                        "OMPI_MCA_btl_sm_backing_directory",
                                         "OMPI_MCA_osc_sm_backing_directory"};
 
 static int64_t free_mib(const char *folder) {

@@ -78,7 +78,7 @@ static void add_member(const finder *f, plait_value node, int32_t factor) {
 }
 
 static bool cuts_weights(const plait_axes *axes, plait_member member) {
-    return axes->work[member.node->id].weight_factors >> member.factor & 1;
+    return axes->work[member.node->id].streamed.factors >> member.factor & 1;
 }
 
 /* A table of positions puts a few weights on the sequence, which makes it no axis of tensors. */

@@ -22,16 +22,20 @@ typedef struct plait_axis {
     bool is_lone;
 } plait_axis;
 
+typedef struct plait_bytes {
+    double count;
+    uint32_t factors; /* a bit for each that cuts them */
+} plait_bytes;
+
 /* One whole node, at the request's sizes. */
 typedef struct plait_work {
-    double bytes;            /* of its result */
-    double stored_bytes;     /* of the memory that the result comes from, if that is less */
-    double flops;            /* of a large matmul that takes as long as its arithmetic */
-    double moved_bytes;      /* that it reads and writes, apart from weights */
-    double waves;            /* of kernels that it adds */
-    double weight_bytes;     /* that it is the first to hold */
-    double streamed_bytes;   /* of weights, that it reads */
-    uint32_t weight_factors; /* a bit for each factor that cuts those */
+    double bytes;              /* of its result */
+    double stored_bytes;       /* of the memory that the result comes from, if that is less */
+    double flops;              /* of a large matmul that takes as long as its arithmetic */
+    double waves;              /* of kernels that it adds */
+    plait_bytes streamed;      /* of weights */
+    plait_bytes read, written; /* of anything else */
+    double weight_bytes;       /* that it is the first to hold */
     /* A product packs its weights in panels, along the factor that only they give its result. */
     int32_t column_factor;
     double columns;         /* 0 if there are none */

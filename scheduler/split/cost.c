@@ -10,7 +10,7 @@ static const double CACHE_SPEED = 2.5;
 static const double WAVE_SECONDS = 0.5e-6, MEETING_SECONDS = 0.5e-6;
 /* A link's latency is that of ranks that do nothing else. Amid kernels, a collective finds its own
  * code gone from the caches, and no two ranks come to it at quite the same time. */
-static const double COLLECTIVE_SECONDS = 3e-6;
+static const double COLLECTIVE_SECONDS = 1.5e-6;
 
 /* The rate of going through `bytes` again and again. Caches keep little of what outgrows them. */
 static double find_rate(const plait_machine_rank *rank, double bytes) {
@@ -84,17 +84,17 @@ static double find_padding(const plait_split *split, plait_value node, int64_t w
 /* Weights are fetched ahead of the arithmetic, so the longer of the two hides most of the other. */
 double plait_compute_seconds(const plait_split *split, plait_value node) {
     const plait_work *work = &split->axes->work[node->id];
-    if (work->flops == 0 && work->waves == 0 && work->streamed_bytes == 0)
+    if (work->flops == 0 && work->waves == 0 && work->streamed.count == 0)
         return 0;
     const plait_machine_rank *rank = split->grid.fastest;
-    plait_portion own = portion_of(split, node, UINT32_MAX);
     const plait_isa *isa = &plait_isas[rank->cpu.isa];
-    double flops = work->flops * own.time * find_padding(split, node, isa->lanes);
-    double streamed = work->streamed_bytes * portion_of(split, node, work->weight_factors).time *
+    double arithmetic = work->flops * portion_of(split, node, UINT32_MAX).time *
+                        find_padding(split, node, isa->lanes) / rank->flops_per_s;
+    double streamed = work->streamed.count * portion_of(split, node, work->streamed.factors).time *
                       find_padding(split, node, plait_isa_panel(isa));
-    double arithmetic = flops / rank->flops_per_s;
-    double memory = streamed / split->weight_bytes_per_s +
-                    work->moved_bytes * own.time / find_rate(rank, work->moved_bytes * own.size);
+    double moved = work->read.count * portion_of(split, node, work->read.factors).time +
+                   work->written.count * portion_of(split, node, work->written.factors).time;
+    double memory = streamed / split->weight_bytes_per_s + moved / find_rate(rank, moved);
     return sqrt(arithmetic * arithmetic + memory * memory) + work->waves * wave_seconds(rank);
 }
 
@@ -110,7 +110,7 @@ double plait_weight_bytes(const plait_split *split, plait_value node) {
     const plait_work *work = &split->axes->work[node->id];
     return work->weight_bytes == 0
                ? 0
-               : work->weight_bytes * portion_of(split, node, work->weight_factors).size;
+               : work->weight_bytes * portion_of(split, node, work->streamed.factors).size;
 }
 
 /* A reduction scatters and then gathers. A collective also ends a kernel that would have gone on,

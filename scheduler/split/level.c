@@ -48,7 +48,7 @@ static price find_price(const chooser *c, plait_value node) {
     double held = plait_weight_bytes(&c->split, node);
     plait_cut cut = c->cuts[node->id];
     if (c->pressure == PLAIT_PRESSURE_FORCED)
-        held = cut.axis && (work->weight_factors >> cut.factor & 1) ? 0 : work->weight_bytes;
+        held = cut.axis && (work->streamed.factors >> cut.factor & 1) ? 0 : work->weight_bytes;
     found.own += held * weight_prices[c->pressure];
     return found;
 }

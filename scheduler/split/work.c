@@ -67,41 +67,44 @@ static double find_flops(const surveyor *s, plait_value node) {
     return cost + 2 * TILE_TERMS * count_elements(s, node);
 }
 
-/* Whether cutting this dimension cuts weights, and does not only repeat them fewer times. */
-static bool is_weight_dim(plait_value x, int32_t dim) {
-    return !plait_size_is((x->op == PLAIT_OP_BROADCAST ? x->args[0] : x)->shape.at[dim], 1);
+static const plait_shape *unrepeated(plait_value x) {
+    return &(x->op == PLAIT_OP_BROADCAST ? x->args[0] : x)->shape;
 }
 
-/* The largest of a node's weights stands for them all. Those that it folds or looks up are large
- * whatever their size. */
-static void find_weights(const surveyor *s, plait_value node) {
+/* The factors that cut x, and do not only repeat it fewer times. */
+static uint32_t find_cutting_factors(plait_value x, const plait_factor_row row) {
+    const plait_shape *shape = unrepeated(x);
+    uint32_t factors = 0;
+    for (int32_t d = 0; d < shape->dims; d++)
+        if (row[d] != PLAIT_NO_FACTOR && !plait_size_is(shape->at[d], 1))
+            factors |= 1U << row[d];
+    return factors;
+}
+
+/* The factors of a sum are those of its greater part. */
+static void add_bytes(plait_bytes *sum, double count, uint32_t factors) {
+    sum->factors = count >= sum->count ? factors : sum->factors;
+    sum->count += count;
+}
+
+/* Weights that a node folds or looks up are large whatever their size. */
+static void add_weights(const surveyor *s, plait_value node, int32_t operand) {
     const plait_axes *axes = s->axes;
     const plait_factors *factors = &axes->factors[node->id];
     plait_work *work = &axes->work[node->id];
-    uint32_t kept = 0;
-    for (int32_t d = 0; d < node->shape.dims; d++)
-        kept |= factors->result[d] == PLAIT_NO_FACTOR ? 0 : 1U << factors->result[d];
-    double largest = -1;
-    for (int32_t i = 0; i < node->arg_count; i++) {
-        plait_value x = node->args[i];
-        double bytes = axes->work[x->id].stored_bytes;
-        if (!axes->from_weights[x->id])
-            continue;
-        work->weight_bytes += axes->users[x->id].nodes[0] == node ? bytes : 0;
-        work->streamed_bytes += fmin(bytes, fmax(work->bytes, work->flops * sizeof(float)));
-        if (bytes <= largest)
-            continue;
-        largest = bytes;
-        work->weight_factors = 0;
-        for (int32_t d = 0; d < x->shape.dims; d++) {
-            uint32_t bit = factors->args[i][d] == PLAIT_NO_FACTOR ? 0 : 1U << factors->args[i][d];
-            work->weight_factors |= is_weight_dim(x, d) ? bit : 0;
-            work->has_large_weights |= is_weight_dim(x, d) && !(bit & kept);
-            if (i == 1 && plait_node_family(node) == PLAIT_FAMILY_TILED && (bit & kept) &&
-                plait_factor_dim(factors->args[0], factors->args[i][d]) < 0) {
-                work->column_factor = factors->args[i][d];
-                work->columns = plait_size_estimate(x->shape.at[d], s->symbols);
-            }
+    plait_value x = node->args[operand];
+    double bytes = axes->work[x->id].stored_bytes;
+    work->weight_bytes += axes->users[x->id].nodes[0] == node ? bytes : 0;
+    add_bytes(&work->streamed, fmin(bytes, fmax(work->bytes, work->flops * sizeof(float))),
+              find_cutting_factors(x, factors->args[operand]));
+    for (int32_t d = 0; d < x->shape.dims; d++) {
+        int32_t factor = factors->args[operand][d];
+        bool is_kept = plait_factor_dim(factors->result, factor) >= 0;
+        work->has_large_weights |= !is_kept && !plait_size_is(unrepeated(x)->at[d], 1);
+        if (is_kept && operand == 1 && plait_node_family(node) == PLAIT_FAMILY_TILED &&
+            plait_factor_dim(factors->args[0], factor) < 0) {
+            work->column_factor = factor;
+            work->columns = plait_size_estimate(x->shape.at[d], s->symbols);
         }
     }
 }
@@ -109,17 +112,23 @@ static void find_weights(const surveyor *s, plait_value node) {
 /* Memory is read and written by products and folds, and where the graph meets its ports. */
 static void find_traffic(const surveyor *s, plait_value node) {
     const plait_axes *axes = s->axes;
+    const plait_factors *factors = &axes->factors[node->id];
     plait_work *work = &axes->work[node->id];
     plait_family family = plait_node_family(node);
     bool has_kernel = family == PLAIT_FAMILY_TILED || family == PLAIT_FAMILY_FOLD ||
                       node->op == PLAIT_OP_CONCAT || axes->users[node->id].is_output;
-    if (!has_kernel)
-        return;
-    work->waves = node->loop ? plait_size_estimate(node->loop->attrs.start, s->symbols) : 1;
-    work->moved_bytes = work->bytes;
-    for (int32_t i = 0; i < node->arg_count; i++)
-        if (!axes->from_weights[node->args[i]->id])
-            work->moved_bytes += axes->work[node->args[i]->id].stored_bytes;
+    for (int32_t i = 0; i < node->arg_count; i++) {
+        plait_value x = node->args[i];
+        if (axes->from_weights[x->id])
+            add_weights(s, node, i);
+        else if (has_kernel)
+            add_bytes(&work->read, axes->work[x->id].stored_bytes,
+                      find_cutting_factors(x, factors->args[i]));
+    }
+    if (has_kernel) {
+        work->waves = node->loop ? plait_size_estimate(node->loop->attrs.start, s->symbols) : 1;
+        add_bytes(&work->written, work->bytes, find_cutting_factors(node, factors->result));
+    }
 }
 
 void plait_find_work(plait_axes *axes, const plait_request *request, plait_arena *arena) {
@@ -138,12 +147,11 @@ void plait_find_work(plait_axes *axes, const plait_request *request, plait_arena
         if (!axes->derived[id])
             continue;
         work->flops = find_flops(&s, node);
-        find_weights(&s, node);
         find_traffic(&s, node);
         largest = fmax(largest, work->weight_bytes);
         axes->total_flops += work->flops;
         axes->total_weight_bytes += work->weight_bytes;
-        axes->total_streamed_bytes += work->streamed_bytes;
+        axes->total_streamed_bytes += work->streamed.count;
     }
     for (int32_t id = 0; id < graph->node_count; id++)
         axes->work[id].has_large_weights |= axes->work[id].weight_bytes * TIMES_SMALLER > largest;
