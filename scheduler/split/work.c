@@ -15,6 +15,7 @@ typedef struct surveyor {
     plait_axes *axes;
     const int64_t *symbols;
     bool has_pairs;
+    bool *follows_tile; /* by node id: it can be computed on the tiles of a product */
 } surveyor;
 
 static double count_elements(const surveyor *s, plait_value node) {
@@ -109,14 +110,29 @@ static void add_weights(const surveyor *s, plait_value node, int32_t operand) {
     }
 }
 
-/* Memory is read and written by products and folds, and where the graph meets its ports. */
+/* Memory is read and written by products and folds, by what prepares their operands, and where the
+ * graph meets its ports. */
+static bool ends_kernel(const surveyor *s, plait_value node) {
+    const plait_users *users = &s->axes->users[node->id];
+    plait_family family = plait_node_family(node);
+    bool *follows_tile = &s->follows_tile[node->id], is_operand = false;
+    *follows_tile = family == PLAIT_FAMILY_TILED;
+    for (int32_t i = 0; i < node->arg_count && family != PLAIT_FAMILY_FOLD; i++)
+        *follows_tile |= s->follows_tile[node->args[i]->id] && node->op != PLAIT_OP_CONCAT;
+    for (int32_t u = 0; u < users->count; u++) {
+        is_operand |= plait_node_family(users->nodes[u]) == PLAIT_FAMILY_TILED;
+        *follows_tile &= plait_node_family(users->nodes[u]) != PLAIT_FAMILY_FOLD;
+    }
+    return family == PLAIT_FAMILY_TILED || family == PLAIT_FAMILY_FOLD || users->is_output ||
+           node->op == PLAIT_OP_CONCAT ||
+           (node->op == PLAIT_OP_MAP && is_operand && !*follows_tile);
+}
+
 static void find_traffic(const surveyor *s, plait_value node) {
     const plait_axes *axes = s->axes;
     const plait_factors *factors = &axes->factors[node->id];
     plait_work *work = &axes->work[node->id];
-    plait_family family = plait_node_family(node);
-    bool has_kernel = family == PLAIT_FAMILY_TILED || family == PLAIT_FAMILY_FOLD ||
-                      node->op == PLAIT_OP_CONCAT || axes->users[node->id].is_output;
+    bool has_kernel = ends_kernel(s, node);
     for (int32_t i = 0; i < node->arg_count; i++) {
         plait_value x = node->args[i];
         if (axes->from_weights[x->id])
@@ -136,7 +152,8 @@ void plait_find_work(plait_axes *axes, const plait_request *request, plait_arena
     const plait_graph *graph = axes->graph;
     const plait_machine *machine = request->machine;
     const plait_machine_rank *rank = machine->rank_count ? machine->ranks : &machine->controller;
-    surveyor s = {axes, request->symbols, plait_isas[rank->cpu.isa].has_pairs};
+    surveyor s = {axes, request->symbols, plait_isas[rank->cpu.isa].has_pairs,
+                  PLAIT_NEW(arena, bool, graph->node_count)};
     axes->work = PLAIT_NEW(arena, plait_work, graph->node_count);
     double largest = 0;
     for (int32_t id = 0; id < graph->node_count; id++) {
