@@ -157,8 +157,22 @@ static void keys_are_fresh_and_show_nowhere(void **state) {
     assert_string_equal(shell(f, "sort -u keys | wc -l").out, "8\n");
 }
 
+/* The socket takes only a part of the outputs at once, and MPI keeps the rest for later. */
+static void results_arrive_through_a_full_socket(void **state) {
+    test_fixture *f = *state;
+    prepare(f);
+    write_tensor(f, "many.npy", test_ids(f, 1200));
+    assert_succeeds(
+        shell(f, "on node1 tc qdisc add dev eth0 root tbf rate 200mbit burst 16kb latency 50ms"));
+    outcome result = shell(f, "timeout 100 $COMMAND run net.plait many.npy --hosts node0,node1 -v "
+                              "--strategy data --mpirun 'mpirun --mca btl_tcp_sndbuf 16384'");
+    assert_succeeds(shell(f, "on node1 tc qdisc delete dev eth0 root"));
+    assert_succeeds(result);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST_WITH_FIXTURE(results_arrive_through_a_full_socket),
         TEST_WITH_FIXTURE(the_other_hosts_have_no_compiler_and_none_of_the_files),
         TEST_WITH_FIXTURE(ranks_are_numbered_host_by_host_from_this_one),
         TEST_WITH_FIXTURE(a_controller_that_is_killed_or_interrupted_leaves_nothing),
