@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -28,6 +29,7 @@ WORKLOADS = [
 ]
 FORCED = ["data", "tensor", "pipeline"]
 NO_NAMESPACES = 77
+MOST_CALIBRATIONS = 5
 
 Point = dict[str, Any]
 
@@ -121,9 +123,19 @@ def bench(
 
 
 def calibrate(link: str, options: argparse.Namespace) -> dict[str, str]:
-    """The cache cannot tell one link from another between the same hosts."""
-    lines = run_plait(link, ["topo", "--describe"], options).splitlines()
-    return dict(line.split(" = ") for line in lines if not line.startswith("#"))
+    """Measures anew, since the cache cannot tell one link from another between the same hosts.
+
+    A hypervisor may put both cores behind one memory port for a moment, so it goes on until two
+    measurements in a row agree.
+    """
+    last = 0.0
+    for _ in range(MOST_CALIBRATIONS):
+        lines = run_plait(link, ["topo", "--describe"], options).splitlines()
+        rates = dict(line.split(" = ") for line in lines if not line.startswith("#"))
+        before, last = last, float(rates["memory_gbyte_per_s"])
+        if math.isclose(before, last, rel_tol=0.2):
+            break
+    return rates
 
 
 def time_gloo(workloads: list[Workload], options: argparse.Namespace) -> list[float]:
@@ -191,10 +203,11 @@ def print_beside_gloo(shared: dict[Workload, Result], options: argparse.Namespac
     print_table("PyTorch's tensor parallel, on the same two cores", header, rows)
 
 
-def print_bandwidth(result: Result) -> None:
-    one, two = (measure_rates(threads).bytes for threads in (1, 2))
+def compare_with_bandwidth(result: Result) -> str:
+    """Call it straight after the benchmark, since the bandwidth of shared hardware drifts."""
+    two, one = (measure_rates(threads).bytes for threads in (2, 1))
     gain = result.auto["gain"]
-    print(
+    return (
         f"\nOne core reads {one / 1e9:.1f} GB/s, and two {two / 1e9:.1f}: {two / one:.2f} times. "
         f"One token of Llama gains {gain:.2f} times, which is {gain * one / two:.0%} of that "
         f"factor and {(gain - 1) / (two / one - 1):.0%} of what the second core adds."
@@ -219,7 +232,7 @@ def main() -> None:
     if options.prepare:
         return
     os.sched_setaffinity(0, options.cpus)
-    rates, results, weak, fixed = {}, {}, [], []
+    rates, results, weak, fixed, bandwidth = {}, {}, [], [], ""
     for link in options.links:
         try:
             rates[link] = calibrate(link, options)
@@ -231,6 +244,8 @@ def main() -> None:
         for workload in workloads:
             stem = stem_of(workload, options.folder)
             results[workload, link] = bench(link, stem, "strong", [], options)
+            if (workload.name, link) == ("llama-token", "shared"):
+                bandwidth = compare_with_bandwidth(results[workload, link])
             if workload.batch > 1:
                 grown = bench(link, stem, "weak", ["--strategies", "auto"], options)
                 times = [show_time(point) for point in grown.points]
@@ -245,8 +260,7 @@ def main() -> None:
     print_table("Weak scaling under auto, in ms", ["model", "link", *header], weak)
     print_table("A call that computes next to nothing, 2 ms after the last", ["link", "µs"], fixed)
     shared = {workload: result for (workload, link), result in results.items() if link == "shared"}
-    if WORKLOADS[-1] in shared:
-        print_bandwidth(shared[WORKLOADS[-1]])
+    print(bandwidth)
     print_beside_gloo(shared, options)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import transformers
 from report import print_machine, print_table
-from scaling import add_common_arguments, export, operands
+from scaling import add_common_arguments, calibrate, export, operands
 
 LENGTHS = {"one token": 1, "a prompt of 512 tokens": 512}
 RANKS = [4, 8, 16, 32, 64, 128, 256]
@@ -42,9 +42,7 @@ def make_llama() -> torch.nn.Module:
 
 
 def describe_cluster(options: argparse.Namespace) -> Path:
-    command = [options.plait, "topo", "--describe", "-n", "2", "--threads", "1"]
-    lines = subprocess.check_output(command, text=True).splitlines()
-    keys = dict(line.split(" = ") for line in lines if not line.startswith("#")) | CLUSTER
+    keys = calibrate("shared", options) | CLUSTER
     path: Path = options.folder / "cluster.txt"
     path.write_text("".join(f"{key} = {value}\n" for key, value in keys.items()))
     return path

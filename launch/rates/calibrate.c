@@ -16,7 +16,7 @@ enum {
     SMALL_BYTES = 64,
     SMALL_REDUCTIONS = 32,
     LARGE_BYTES = 512 << 10,
-    LARGE_REDUCTIONS = 4,
+    LARGE_REDUCTIONS = 2,
     LARGE_CALL_BYTES = 2 << 20,
     /* Long enough for ranks to fall asleep, as they do between a user's calls. */
     PAUSE_US = 1000,
@@ -140,6 +140,7 @@ static plait_status time_reduction(plait_arena *arena, plait_calibration *c, pla
                                    int64_t bytes, int32_t count, double *seconds,
                                    plait_error *error) {
     plait_trial trial = begin_trial(arena, c, c->job);
+    trial.pause_us = PAUSE_US;
     plait_program program = plait_probe_reductions(arena, group, bytes, count);
     for (int32_t m = 0; m < group.count; m++)
         trial.plan->programs[group.first + m * group.stride] = program;
