@@ -1,5 +1,7 @@
-add_executable(classify classify.c)
-target_link_libraries(classify PRIVATE plait_shared)
+foreach(name classify generate)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE plait_shared)
+endforeach()
 
 # What PyTorch gives for the same images.
 set(expected "0: class 9, logit 0.53.*1: class 9, logit 0.70.*2: class 9, logit 1.12.*3: class 8, logit 0.59")

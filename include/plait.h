@@ -192,10 +192,14 @@ PLAIT_FALLIBLE plait_model_shape_outputs(plait_model *model, const plait_argumen
 
 /* Runs the model, compiling first if it has no plan for such sizes. `outputs` have the shapes that
  * `plait_model_shape_outputs` gives, and overlap nothing; other strides than those cost a copy.
- * After a failure they hold no result, and inputs and state are as they were. After PLAIT_RANK the
- * next call starts the ranks again, if Plait started them. */
+ * After a failure they hold no result, and inputs and state are as they were, apart from any that
+ * the error names: what is only updated by index, as a cache is, changes in place. After PLAIT_RANK
+ * the next call starts the ranks again, if Plait started them. */
 PLAIT_FALLIBLE plait_model_run(plait_model *model, const plait_arguments *arguments,
                                const plait_tensor *outputs, plait_error *error);
+
+/* Gives a loaded model the state that it had at first, as before another text is generated. */
+PLAIT_FALLIBLE plait_model_reset(plait_model *model, plait_error *error);
 
 /* A few lines on the plan for these arguments, which are the caller's. With NULL `arguments`, the
  * plan is for the sizes that the model was captured with. */

@@ -23,24 +23,23 @@ typedef struct plait_kernel_family {
     int32_t count;
 } family;
 
-#define PRODUCT(variant)                                                                           \
-    { "plait_drive_product", variant "#include \"product.c\"\n#include \"tile.c\"\n" }
+#define ON_TILES(name, variant)                                                                    \
+    { "plait_drive_" name, variant "#include \"" name ".c\"\n#include \"tile.c\"\n" }
 
 static const struct {
     const char *symbol;
     const char *source;
 } drivers[PLAIT_DRIVER_COUNT] = {
-    [PLAIT_DRIVER_PRODUCT] = PRODUCT(""),
-    [PLAIT_DRIVER_PAIRS] = PRODUCT("#define PAIRS 1\n"),
-    [PLAIT_DRIVER_QUADS] = PRODUCT("#define QUADS 1\n"),
-    [PLAIT_DRIVER_CODES] = PRODUCT("#define CODES 1\n"),
-    [PLAIT_DRIVER_CODED_PAIRS] = PRODUCT("#define CODES 1\n#define PAIRS 1\n"),
+    [PLAIT_DRIVER_PRODUCT] = ON_TILES("product", ""),
+    [PLAIT_DRIVER_PAIRS] = ON_TILES("product", "#define PAIRS 1\n"),
+    [PLAIT_DRIVER_QUADS] = ON_TILES("product", "#define QUADS 1\n"),
+    [PLAIT_DRIVER_CODES] = ON_TILES("product", "#define CODES 1\n"),
+    [PLAIT_DRIVER_CODED_PAIRS] = ON_TILES("product", "#define CODES 1\n#define PAIRS 1\n"),
     [PLAIT_DRIVER_DEPTHWISE] = {"plait_drive_depthwise", "#include \"depthwise.c\"\n"},
     [PLAIT_DRIVER_STRIPS] = {"plait_drive_strips", "#include \"strips.c\"\n"},
-    [PLAIT_DRIVER_WINOGRAD] = {"plait_drive_winograd",
-                               "#include \"winograd.c\"\n#include \"tile.c\"\n"},
-    [PLAIT_DRIVER_ATTENTION] = {"plait_drive_attention",
-                                "#include \"attention.c\"\n#include \"tile.c\"\n"},
+    [PLAIT_DRIVER_WINOGRAD] = ON_TILES("winograd", ""),
+    [PLAIT_DRIVER_ATTENTION] = ON_TILES("attention", ""),
+    [PLAIT_DRIVER_NARROW_ATTENTION] = ON_TILES("attention", "#define NARROW\n"),
     [PLAIT_DRIVER_SORT] = {"plait_drive_sort", "#include \"sort.c\"\n"},
     [PLAIT_DRIVER_BLAS] = {"plait_drive_blas", "#include \"blas.c\"\n"},
 };

@@ -288,14 +288,23 @@ static PyObject *signature(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return PyBytes_FromStringAndSize(info->signature, (Py_ssize_t)info->signature_bytes);
 }
 
-static PyObject *invalidate(PyObject *module, PyObject *args) {
+static PyObject *act_on_model(PyObject *module, PyObject *args,
+                              plait_status (*act)(plait_model *, plait_error *)) {
     plait_model *model;
     if (!PyArg_ParseTuple(args, "O&", to_model, &model))
         return NULL;
     plait_error error;
     plait_status status;
-    WITHOUT_GIL(status = plait_model_invalidate(model, &error));
+    WITHOUT_GIL(status = act(model, &error));
     return none_or_error(module, status, &error);
+}
+
+static PyObject *invalidate(PyObject *module, PyObject *args) {
+    return act_on_model(module, args, plait_model_invalidate);
+}
+
+static PyObject *reset(PyObject *module, PyObject *args) {
+    return act_on_model(module, args, plait_model_reset);
 }
 
 static PyObject *set_weights(PyObject *module, PyObject *args) {
@@ -365,6 +374,7 @@ static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS, NULL},
     {"load", load, METH_VARARGS, NULL},
     {"signature", signature, METH_O, NULL},
+    {"reset", reset, METH_VARARGS, NULL},
     {"invalidate", invalidate, METH_VARARGS, NULL},
     {"set_weights", set_weights, METH_VARARGS, NULL},
     {"forget_weight", forget_weight, METH_VARARGS, NULL},

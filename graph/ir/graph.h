@@ -86,7 +86,7 @@ typedef struct plait_attrs {
     int64_t step;     /* slice, window; matmul: the group of its codes */
     int64_t dilation; /* window */
     plait_conv_geometry conv;
-    int64_t panel;       /* matmul, convolution: the width that operand 1 is packed to, or 0 */
+    int64_t panel;       /* tiled, once a driver is chosen: the width that operands are packed to */
     const char *message; /* check */
 } plait_attrs;
 

@@ -374,6 +374,8 @@ bool plait_shape_conv(plait_graph *graph, plait_node *node) {
 }
 
 bool plait_shape_attention(plait_graph *graph, plait_node *node) {
+    if (node->attrs.panel)
+        return true;
     if (!expect_operands(graph, node, SINGLES))
         return false;
     for (int32_t i = 0; i < node->arg_count; i++)

@@ -204,7 +204,8 @@ static void describe_attention(plait_emitter *e, plait_scope *scope) {
                                         (int64_t)isa->tile_rows * PLAIT_KEY_BLOCK);
     plait_size head = plait_size_mul(e->sizes, round_up(e, v->at[2], panel),
                                      plait_size_add(e->sizes, q->at[3], value_width));
-    e->task.driver = PLAIT_DRIVER_ATTENTION;
+    e->task.driver =
+        node->args[1]->dtype == PLAIT_BF16 ? PLAIT_DRIVER_NARROW_ATTENTION : PLAIT_DRIVER_ATTENTION;
     e->task.scratch_bytes =
         plait_size_affine(e->sizes, plait_size_add(e->sizes, tile, head), sizeof(float), 0);
 }

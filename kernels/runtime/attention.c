@@ -8,9 +8,10 @@
 
 typedef struct head {
     const plait_attention *problem;
-    const float *k, *v;
+    const stored *k, *v;
     float *scores, *sums, *keys, *values;
     bool packs_keys, packs_values; /* or else they are read where they are */
+    i64 packed;                    /* how many keys so far: those that are masked may never be */
     i64 sums_stride;
 } head;
 
@@ -26,21 +27,34 @@ typedef struct queries {
 #define EACH_ROW(tile) UNROLL for (i64 row = 0; row < TILE_ROWS; row++) if (row < (tile)->rows)
 #define NO_SCORE splat_f32(-__builtin_inff())
 
-INLINE const float *head_data(const plait_heads *heads, i64 batch, i64 number) {
-    return heads->data + batch * heads->batch_stride + number * heads->head_stride;
+INLINE i64 find_head(const plait_heads *heads, i64 batch, i64 number) {
+    return batch * heads->batch_stride + number * heads->head_stride;
+}
+
+INLINE const float *find_row(const plait_heads *heads, i64 batch, i64 number, i64 row) {
+    return (const float *)heads->data + find_head(heads, batch, number) + row * heads->row_stride;
 }
 
 static void take_head(head *work, i64 batch, i64 number) {
     const plait_attention *problem = work->problem;
-    const i64 keys = problem->keys, key_stride = problem->k.row_stride;
-    work->k = head_data(&problem->k, batch, number);
-    work->v = head_data(&problem->v, batch, number);
-    for (i64 key = 0; work->packs_keys && key < keys; key += PANEL)
-        pack_columns(work->keys + key * problem->key_width, work->k + key * key_stride, key_stride,
-                     problem->key_width, min(PANEL, keys - key));
-    for (i64 f = 0; work->packs_values && f < problem->value_width; f += PANEL)
-        pack_rows(work->values + f * keys, work->v + f, problem->v.row_stride, keys,
-                  min(PANEL, problem->value_width - f));
+    work->k = (const stored *)problem->k.data + find_head(&problem->k, batch, number);
+    work->v = (const stored *)problem->v.data + find_head(&problem->v, batch, number);
+    work->packed = 0;
+}
+
+static void pack_up_to(head *work, i64 end) {
+    const plait_attention *problem = work->problem;
+    const i64 key_stride = problem->k.row_stride, value_stride = problem->v.row_stride;
+    for (; work->packs_values && work->packed < end; work->packed += PANEL) {
+        const i64 key = work->packed, count = min(PANEL, problem->keys - key);
+        if (work->packs_keys)
+            pack_columns(work->keys + key * problem->key_width, work->k + key * key_stride,
+                         key_stride, problem->key_width, count);
+        for (i64 f = 0; f < problem->value_width; f += PANEL)
+            pack_rows(work->values + f * problem->keys + key * PANEL,
+                      work->v + key * value_stride + f, value_stride, count,
+                      min(PANEL, problem->value_width - f));
+    }
 }
 
 /* How many keys there are up to the last that any of the queries may see. */
@@ -50,8 +64,7 @@ INLINE i64 count_seen_keys(const plait_attention *problem, const queries *tile) 
         vb8 seen = {0};
         EACH_ROW (tile)
             seen |= load_f32(tile->mask[row] + keys - LANES) != NO_SCORE;
-        FOLD_LANES(or_b8, seen);
-        if (seen[0])
+        if (lane_bits(seen))
             break;
     }
     return keys;
@@ -135,15 +148,15 @@ INLINE void multiply_panels(tile_job *job, i64 rows, i64 columns, i64 panel_stri
 #define ODD_LANE(lane) (EVEN_LANE(lane) + 1)
 
 /* One query against a vector's worth of keys as they lie. Key `last` stands in for later ones. */
-INLINE vf32 dot_keys(const plait_attention *problem, const float *q, const float *k, i64 last) {
+INLINE vf32 dot_keys(const plait_attention *problem, const float *q, const stored *k, i64 last) {
     const i64 width = problem->key_width, stride = problem->k.row_stride;
     vf32 sums[LANES];
     UNROLL for (i64 i = 0; i < LANES; i++) sums[i] = (vf32){0};
     for (i64 e = 0; e < width; e += LANES) {
         const vf32 part = load_up_to(q + e, width - e);
-        const float *key = k + e;
+        const stored *key = k + e;
         UNROLL for (i64 i = 0; i < LANES; i++) {
-            sums[i] = multiply_add(part, load_up_to(key, width - e), sums[i]);
+            sums[i] = multiply_add(part, load_stored(key, width - e), sums[i]);
             key += i < last ? stride : 0;
         }
     }
@@ -166,7 +179,7 @@ static void score_keys(const head *work, const queries *tile, i64 first, i64 cou
         return;
     }
     for (i64 key = 0; key < count; key += LANES) {
-        const float *k = work->k + (first + key) * problem->k.row_stride;
+        const stored *k = work->k + (first + key) * problem->k.row_stride;
         for (i64 row = 0; row < tile->rows; row++)
             store_f32(work->scores + row * PLAIT_KEY_BLOCK + key,
                       dot_keys(problem, tile->q[row], k, count - 1 - key), LANES);
@@ -184,13 +197,14 @@ static void add_values(const head *work, const queries *tile, i64 first, i64 cou
                     .sums = work->sums,
                     .sums_stride = work->sums_stride,
                     .accumulate = first > 0};
-    job.b = (work->packs_values ? work->values : work->v) + first * job.b_stride;
+    job.b = (work->packs_values ? work->values : (const float *)work->v) + first * job.b_stride;
     multiply_panels(&job, tile->rows, problem->value_width,
                     work->packs_values ? problem->keys * PANEL : PANEL);
 }
 
-static void attend(const head *work, queries *tile) {
+static void attend(head *work, queries *tile) {
     i64 keys = count_seen_keys(work->problem, tile), key = 0;
+    pack_up_to(work, keys);
     do {
         i64 count = min(PLAIT_KEY_BLOCK, keys - key);
         score_keys(work, tile, key, count);
@@ -212,10 +226,8 @@ static void take_queries(const plait_attention *problem, queries *tile, i64 batc
     tile->all_see = problem->keys;
     tile->some_see = 0;
     for (i64 row = 0; row < tile->rows; row++) {
-        tile->q[row] = head_data(&problem->q, batch, number) + query * problem->q.row_stride;
-        tile->mask[row] = problem->mask.data ? head_data(&problem->mask, batch, number) +
-                                                   query * problem->mask.row_stride
-                                             : 0;
+        tile->q[row] = find_row(&problem->q, batch, number, query);
+        tile->mask[row] = problem->mask.data ? find_row(&problem->mask, batch, number, query) : 0;
         tile->sees[row] = problem->causal ? min(problem->keys, query + 1) : problem->keys;
         tile->all_see = min(tile->all_see, tile->sees[row]);
         tile->some_see = max(tile->some_see, tile->sees[row]);
@@ -259,7 +271,8 @@ void plait_drive_attention(const plait_call *call, const void *described) {
     head work = {.problem = problem, .scores = call->scratch};
     /* Packing pays only if several tiles of rows use it. */
     work.packs_keys = sharing > (i64)2 * TILE_ROWS;
-    work.packs_values = work.packs_keys || problem->value_width % LANES != 0;
+    work.packs_values =
+        work.packs_keys || problem->value_width % LANES != 0 || sizeof(stored) < sizeof(float);
     work.sums_stride = round_up(problem->value_width, PANEL);
     work.sums = work.scores + (i64)TILE_ROWS * PLAIT_KEY_BLOCK;
     work.keys = work.sums + TILE_ROWS * work.sums_stride;

@@ -88,7 +88,7 @@ typedef struct plait_product {
 
 /* Elements along the last dimension are consecutive. */
 typedef struct plait_heads {
-    const float *data;
+    const void *data; /* float32; for one driver, the keys and values are bfloat16 */
     int64_t batch_stride, head_stride, row_stride;
 } plait_heads;
 

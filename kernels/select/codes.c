@@ -16,14 +16,16 @@ static bool is_conversion(plait_value x) {
     return x->op == PLAIT_OP_CAST && !x->attrs.integer;
 }
 
-plait_value select_find_pairs(const selector *s, plait_value x) {
-    if (!s->has_pairs || x->dtype != PLAIT_F32 || x->shape.dims + 2 > PLAIT_MAX_DIMS)
-        return NULL;
+plait_value select_find_narrow(const selector *s, plait_value x) {
     if (is_conversion(x))
         return x->args[0]->dtype == PLAIT_BF16 ? x->args[0] : NULL;
     return plait_node_family(x) == PLAIT_FAMILY_VIEW
-               ? view_of(s, x, select_find_pairs(s, x->args[0]))
+               ? view_of(s, x, select_find_narrow(s, x->args[0]))
                : NULL;
+}
+
+plait_value select_find_pairs(const selector *s, plait_value x) {
+    return s->has_pairs && x->shape.dims + 2 <= PLAIT_MAX_DIMS ? select_find_narrow(s, x) : NULL;
 }
 
 /* What may still come between a value and its codes. */
@@ -98,6 +100,8 @@ plait_size select_find_repeats(const selector *s, plait_value x, int32_t dim) {
     switch (x->op) {
     case PLAIT_OP_BROADCAST:
         return x->args[0]->shape.at[dim] == one ? extent : select_find_repeats(s, x->args[0], dim);
+    case PLAIT_OP_CAST:
+        return select_find_repeats(s, x->args[0], dim);
     case PLAIT_OP_PERMUTE:
         return select_find_repeats(s, x->args[0], x->attrs.order[dim]);
     case PLAIT_OP_RESHAPE:

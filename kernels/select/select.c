@@ -3,14 +3,6 @@
 #include "graph/ir/rewrite.h"
 #include "kernels/select/selector.h"
 
-static plait_value attend(const selector *s, plait_node node) {
-    plait_value args[4];
-    for (int32_t i = 0; i < node.arg_count; i++)
-        args[i] = select_in_memory(s, node.args[i]);
-    node.args = args;
-    return plait_graph_add(s->graph, &node);
-}
-
 static plait_value multiply(const selector *s, const plait_node *node) {
     plait_value quantized = select_in_integers(s, node);
     return quantized                   ? quantized
@@ -30,7 +22,7 @@ static plait_value select_node(void *context, plait_graph *graph, plait_value ol
     case PLAIT_OP_CONV:
         return multiply(s, &node);
     case PLAIT_OP_ATTENTION:
-        return attend(s, node);
+        return select_attention(s, node);
     case PLAIT_OP_SORT:
         return select_sort(s, &node);
     case PLAIT_OP_REDUCE:

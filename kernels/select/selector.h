@@ -72,7 +72,9 @@ typedef struct select_codes {
 select_codes select_find_codes(const selector *s, plait_value x);
 /* uint8 less 128 as int8, or the reverse. */
 plait_value select_flip_sign(const selector *s, plait_value codes);
-/* The same view of the bfloat16 that x was widened from, if the CPU multiplies those; or NULL. */
+/* The same view of the bfloat16 that x was widened from, or NULL. */
+plait_value select_find_narrow(const selector *s, plait_value x);
+/* That, if the CPU multiplies pairs of them. */
 plait_value select_find_pairs(const selector *s, plait_value x);
 /* The length of the aligned blocks along `dim` in which x is known to stay the same. */
 plait_size select_find_repeats(const selector *s, plait_value x, int32_t dim);
@@ -100,6 +102,9 @@ plait_value select_matmul(const selector *s, plait_value a, plait_value b, plait
 plait_value select_conv(const selector *s, const plait_node *node, plait_value zeros);
 /* Whether the convolution suits words of that many channels. */
 bool select_conv_takes_words(const selector *s, const plait_node *node, int64_t channels);
+
+/* attention.c */
+plait_value select_attention(const selector *s, plait_node node);
 
 /* sort.c */
 plait_value select_sort(const selector *s, const plait_node *node);

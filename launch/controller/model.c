@@ -5,6 +5,7 @@
 #include "graph/capture/lower.h"
 #include "launch/controller/plans.h"
 #include "launch/controller/settings.h"
+#include "launch/controller/state.h"
 #include "launch/controller/weights.h"
 
 static plait_tensor_info describe_port(const plait_port *port) {
@@ -60,6 +61,7 @@ static plait_status lower(plait_model *model, plait_error *error) {
                         .stamps = PLAIT_NEW(arena, plait_weight_stamp, graph->source_count)};
     model->found_symbols = PLAIT_NEW(arena, int64_t, graph->symbol_count);
     model->outputs = PLAIT_NEW(arena, plait_output, graph->output_count);
+    plait_state_find_in_place(model);
     list_ports(model);
     return PLAIT_OK;
 }

@@ -22,6 +22,7 @@ typedef struct plait_output {
     plait_tensor layout; /* under the symbols that are bound */
     int64_t bytes;
     plait_store staged; /* for one that overwrites a source: holds it until the run has succeeded */
+    bool is_in_place;   /* or else it is written straight over its source: see state.h */
 } plait_output;
 
 struct plait_model {

@@ -6,6 +6,7 @@
 #include "launch/controller/notice.h"
 #include "launch/controller/plans.h"
 #include "launch/controller/result.h"
+#include "launch/controller/state.h"
 
 /* For a guard whose failure no plan can make up for. */
 static plait_status logged(const plait_model *model, plait_status status,
@@ -52,11 +53,8 @@ static plait_status attach_tensors(plait_model *model, const plait_tensor *input
     }
     for (int32_t i = 0; i < binding->graph->output_count; i++) {
         const plait_port *port = &binding->graph->outputs[i];
-        plait_output *output = &model->outputs[i];
         if (port->overwrites >= 0) {
-            PLAIT_TRY(plait_store_reserve(&output->staged, output->bytes, error));
-            output->layout.data = output->staged.data;
-            binding->outputs[i] = &output->layout;
+            PLAIT_TRY(plait_state_attach(model, i, error));
         } else {
             PLAIT_TRY(plait_port_check(port, binding->symbols, outputs, error));
             PLAIT_TRY(plait_tensor_check_data(outputs, port->name, error));
@@ -64,14 +62,6 @@ static plait_status attach_tensors(plait_model *model, const plait_tensor *input
         }
     }
     return PLAIT_OK;
-}
-
-static void commit(const plait_binding *binding) {
-    for (int32_t i = 0; i < binding->graph->output_count; i++) {
-        int32_t source = binding->graph->outputs[i].overwrites;
-        if (source >= 0)
-            plait_tensor_copy(binding->sources[source], binding->outputs[i]);
-    }
 }
 
 static plait_status run(plait_model *model, const plait_arguments *arguments,
@@ -87,9 +77,8 @@ static plait_status run(plait_model *model, const plait_arguments *arguments,
     plait_status status = site->ops->run(model->current, &model->binding, error);
     if (status == PLAIT_RANK)
         model->current->epoch = 0; /* whatever the executors hold, it is not this */
-    PLAIT_TRY(status);
+    PLAIT_TRY(plait_state_finish(model, status, error));
     model->binding.fresh = false;
-    commit(&model->binding);
     return PLAIT_OK;
 }
 

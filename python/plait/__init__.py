@@ -12,7 +12,16 @@ from plait._native import Error, RankError
 from plait._signature import Record
 from plait._stats import stats
 
-__all__ = ["Error", "LoadedModel", "RankError", "Record", "export", "load", "stats"]
+__all__ = [
+    "Error",
+    "LoadedModel",
+    "RankError",
+    "Record",
+    "export",
+    "export_decoder",
+    "load",
+    "stats",
+]
 __version__ = _native.VERSION
 
 
@@ -34,6 +43,19 @@ def export(
     if path is None:
         raise Error("plait.export needs the path of the file to write")
     export_model(model, args, path, kwargs or {}, dynamic_shapes)
+
+
+def export_decoder(
+    model: Any, path: str | os.PathLike[str], max_length: int, batch: int = 1
+) -> None:
+    """Writes a transformers decoder to a model file, with its cache of keys and values as state.
+
+    The loaded model takes the next tokens as `[batch, count]`, and gives the logits that follow
+    the last. Its `reset()` starts another text. A text may have `max_length` tokens.
+    """
+    from plait import _decoder  # PyTorch and transformers are optional until here.
+
+    _decoder.export_decoder(model, path, max_length, batch)
 
 
 def _register_backend() -> None:

@@ -53,6 +53,10 @@ class LoadedModel:
                 inputs[index] = _arrays.prepare(value, arguments.names[index])
         return self._build_result(iter(run(*inputs, *arguments.scalars)))
 
+    def reset(self) -> None:
+        """Gives the model the state that it had when it was loaded."""
+        _native.reset(self._model)
+
     @functools.cached_property
     def _for_tensors(self) -> tuple[Any, Any]:
         from plait import _tensors  # PyTorch is optional until here.

@@ -57,7 +57,10 @@ class Partition:
         weights: Collection[Node],
         settings: Settings,
         is_whole_model: bool,
+        updates: Collection[Node] = (),
     ) -> None:
+        """`updates` are results that may be written over their first operand."""
+        self._updates = updates
         self._module = module
         self._weights = {*weights, *module.graph.find_nodes(op="get_attr", sort=False)}
         self._settings = settings
@@ -212,7 +215,12 @@ class Partition:
         for node in self._members[segment]:
             capture.add_op(node)
         for node in results:
-            capture.add_output(node, node.name)
+            in_place = node in self._updates
+            capture.add_output(node, node.name, node.all_input_nodes[0] if in_place else None)
+            if in_place:
+                self._copies[node] = self._graph.call_function(
+                    _tensors.announce_write, (self._copy(node.all_input_nodes[0]),)
+                )
         shapes = [_fx.value_of(node).shape for node in inputs if _fx.is_tensor(node)]
         bound = {expression(size) for shape in shapes for size in shape}
         scalars = [symbol for symbol in capture.sizes.symbols if symbol not in bound]
@@ -222,7 +230,7 @@ class Partition:
         arguments = (*tensors, *map(self._evaluate, scalars), *map(self._copy, weights))
         run = compile_segment(capture.pack(), self._settings, self._is_whole_model)
         call = self._graph.call_function(run, arguments)
-        for index, node in enumerate(results):
+        for index, node in enumerate(node for node in results if node not in self._updates):
             result = self._graph.call_function(operator.getitem, (call, index))
             self._copies[node] = self._with_gaps(node, result)
 

@@ -69,3 +69,9 @@ def _allocate_huge(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> torch.Te
 def plan_output(code: int, shape: Sizes, strides: Sizes) -> tuple[Any, tuple[Any, ...]]:
     is_huge = math.prod(shape) * DTYPES[code].itemsize >= _HUGE_RESULT_BYTES
     return _allocate_huge if is_huge else _allocate, (shape, strides, DTYPES[code])
+
+
+def announce_write(tensor: torch.Tensor) -> torch.Tensor:
+    """Tells PyTorch, and so whoever watches or lazily shares the memory."""
+    tensor.data_ptr()
+    return tensor

@@ -18,8 +18,13 @@ from plait._direct import DirectCall
 from plait._native import Error
 from plait._options import Settings, to_settings
 from plait._partition import Partition
-from plait._sizes import has_fixed_shape
+from plait._sizes import has_fixed_shape, is_plain
 from plait._weights import registry
+
+# Past its limit Dynamo runs a function eagerly. Generating text takes a capture for each mix of
+# batch, prompt, mask and cache, as each is empty, of size 1 or larger.
+_DYNAMOS_CAPTURES, _MOST_CAPTURES = 8, 64
+_BY_INDEX = (_fx.aten.index_copy.default, _fx.aten.index_put.default, _fx.aten.scatter.src)
 
 _warned: set[str] = set()
 
@@ -34,25 +39,27 @@ def backend(
     settings = to_settings(options or {})
     if _native.option(settings, "log") == "1":
         _log.log_failed_guard()
+    if torch._dynamo.config.recompile_limit == _DYNAMOS_CAPTURES:
+        torch._dynamo.config.recompile_limit = _MOST_CAPTURES
     # Autograd will hold the parameters during each call, which would keep them from being marked.
     registry.watch([x for x in example_inputs if type(x) is torch.nn.Parameter and _is_dense(x)])
     is_fullgraph = InstructionTranslator.current_tx().one_graph
     _layouts.keep_strides(module)
 
-    def compile_forward(forward: GraphModule, _: Sequence[Any]) -> Any:
+    def compile_forward(forward: GraphModule, updates: Collection[Node]) -> Any:
         graphs = [part.graph for part in forward.modules() if isinstance(part, GraphModule)]
         if any(map(_storage.depends_on_offsets, graphs)):
             _layouts.guard_offsets(module)
-        return _compile(forward, _forward_weights(forward), settings, is_fullgraph)
+        return _compile(forward, _forward_weights(forward), settings, is_fullgraph, updates)
 
-    def compile_inference(graph: GraphModule, inputs: Sequence[Any]) -> Any:
-        forward = compile_forward(graph, inputs)
+    def compile_inference(graph: GraphModule, _: Sequence[Any]) -> Any:
+        forward = compile_forward(graph, _find_updates(graph))
         direct.offer(graph, forward)
         return make_boxed_func(forward)
 
     direct = DirectCall(module, example_inputs)
     compiler = aot_autograd(
-        fw_compiler=lambda *given: make_boxed_func(compile_forward(*given)),
+        fw_compiler=lambda forward, _: make_boxed_func(compile_forward(forward, ())),
         bw_compiler=lambda backward, _: make_boxed_func(_compile(backward, (), settings, False)),
         inference_compiler=compile_inference,
         partition_fn=_part_forward_from_backward,
@@ -88,11 +95,33 @@ def _forward_weights(module: GraphModule) -> set[Node]:
     }
 
 
+def _find_updates(module: GraphModule) -> set[Node]:
+    """New values of inputs, such as caches, of which only some elements change. AOTAutograd will
+    copy each to its input, which costs nothing if it is that input."""
+    metadata: Any = torch._guards.TracingContext.get().fw_metadata
+    inputs = module.graph.find_nodes(op="placeholder")
+    results: Any = module.graph.output_node().args[0]
+    if len(inputs) != len(metadata.input_info) or metadata.tokens:
+        return set()
+    found = set()
+    for index, result in zip(metadata.mutated_inp_runtime_indices, results, strict=False):
+        source = inputs[index]
+        readers = [user for user in source.users if not _fx.is_size_query(user)]
+        if readers == [result] and result.target in _BY_INDEX and result.args[0] is source:
+            if is_plain(_fx.value_of(source)) and not metadata.input_info[index].mutates_metadata:
+                found.add(result)
+    return found
+
+
 def _compile(
-    module: GraphModule, weights: Collection[Node], settings: Settings, is_whole_model: bool
+    module: GraphModule,
+    weights: Collection[Node],
+    settings: Settings,
+    is_whole_model: bool,
+    updates: Collection[Node] = (),
 ) -> Any:
     try:
-        partition = Partition(module, weights, settings, is_whole_model)
+        partition = Partition(module, weights, settings, is_whole_model, updates)
         forward = partition.rewrite().forward
     except Error as error:
         # Dynamo would bury an exception from here in one of its own.

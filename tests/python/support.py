@@ -39,6 +39,11 @@ def kernels_run():
     return sum(rank["kernels_run"] for rank in plait.stats()["ranks"])
 
 
+def run_in_process():
+    """The statistics of ranks are those of where the latest call ran."""
+    compiled(lambda x: -x)(torch.ones(1))
+
+
 def captures():
     return torch._dynamo.utils.counters["stats"]["unique_graphs"]
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
-from support import assert_same, assert_within_bound, check, compiled, growth
+from support import assert_same, assert_within_bound, check, compiled, growth, run_in_process
 from torch import nn
 from torchao import quantization
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
@@ -202,7 +202,7 @@ def test_weights_alone_are_never_widened_in_memory(config, dtype):
     for options, rows in zip([{}, *STRATEGIES], (1, 150, 5, 2), strict=True):
         torch._dynamo.reset()
         x = torch.randn(rows, 576, dtype=dtype)
-        compiled(lambda x: -x)(x)  # The statistics are those of where the latest call ran.
+        run_in_process()
         with growth(weight_bytes) as held:
             assert_same(compiled(copy.deepcopy(model), **options)(x), model(x), **tolerances)
             assert options or held() < 1.5 * count
