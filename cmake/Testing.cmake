@@ -47,14 +47,14 @@ function(plait_add_variants name variable words)
   endif()
 endfunction()
 
-# Adds the tests <name>_n1 to <name>_n4, which run the executable target under mpirun.
-#   plait_add_mpi_test(<name> <target> [<argument>...])
+# Adds a test <name>_n<count> for each count of ranks, which runs the executable target under mpirun.
+#   plait_add_mpi_test(<name> <target> <count>...)
 function(plait_add_mpi_test name target)
   set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
-  foreach(ranks RANGE 1 4)
+  foreach(ranks ${ARGN})
     plait_add_test(${name}_n${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe
                    --map-by slot --bind-to none --mca mpi_yield_when_idle 1
-                   $<TARGET_FILE:${target}> ${ARGN})
+                   $<TARGET_FILE:${target}>)
     set_property(TEST ${name}_n${ranks} APPEND PROPERTY ENVIRONMENT ${environment})
   endforeach()
 endfunction()

@@ -125,14 +125,15 @@ static plait_status compile_plan(const draft *written, const plait_request *requ
     return PLAIT_OK;
 }
 
-/* The number of ranks supposes that what the plan holds would be spread as evenly as it is now. */
+/* The number of ranks supposes that all but the process itself would be spread as it is now. */
 static plait_status refuse(const plait_plan *plan, const plait_request *request,
                            plait_error *error) {
     int32_t worst = 0;
     double excess = 0;
     for (int32_t r = 0; r < plan->program_count; r++) {
-        double ratio = (double)plan->usages[r].peak_bytes /
-                       (double)plait_memory_limit(request, plan->in_process ? -1 : r);
+        double ratio =
+            plait_memory_for_tensors(plan->usages[r].peak_bytes) /
+            plait_memory_for_tensors(plait_memory_limit(request, plan->in_process ? -1 : r));
         worst = ratio > excess ? r : worst;
         excess = fmax(excess, ratio);
     }
@@ -140,7 +141,7 @@ static plait_status refuse(const plait_plan *plan, const plait_request *request,
                         fmax(1, request->machine->rank_count) + 1);
     return plait_fail(error, PLAIT_INVALID,
                       "the model needs %" PRId64 " bytes on a rank, but %s %" PRId64
-                      ": give a rank that much, or use at least %.0f ranks",
+                      ": give a rank that much, or use about %.0f ranks",
                       plan->usages[worst].peak_bytes,
                       request->memory_limit_bytes ? "memory_limit is" : "it has",
                       plait_memory_limit(request, plan->in_process ? -1 : worst), ranks);

@@ -18,10 +18,15 @@ int64_t plait_memory_limit(const plait_request *request, int32_t rank) {
 }
 
 /* The process itself and MPI take this much. A limit that is too small for any process still
- * counts for tensors. */
+ * counts for tensors, and so the allowance is at most a quarter of it. */
+enum { PROCESS_BYTES = 32 << 20 };
+
 int64_t plait_memory_needed(double bytes) {
-    enum { PROCESS_BYTES = 32 << 20 };
     return (int64_t)fmin(bytes + fmin(PROCESS_BYTES, bytes / 3), 0x1p62);
+}
+
+double plait_memory_for_tensors(int64_t needed_bytes) {
+    return (double)needed_bytes - fmin(PROCESS_BYTES, (double)needed_bytes / 4);
 }
 
 /* By node id, with one more for the end. */

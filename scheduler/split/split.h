@@ -85,7 +85,8 @@ double plait_weight_bytes(const plait_split *split, plait_value node);
 
 /* memory limits, in forecast.c. The most that a rank may use; rank -1 is the controller. */
 int64_t plait_memory_limit(const plait_request *request, int32_t rank);
-/* What a process needs in order to hold `bytes` of tensors. */
+/* What a process needs in order to hold `bytes` of tensors, and the reverse. */
 int64_t plait_memory_needed(double bytes);
+double plait_memory_for_tensors(int64_t needed_bytes);
 
 #endif

@@ -1,8 +1,12 @@
-/* Runs on every rank of an MPI job. */
+/* Runs on every rank of an MPI job. With the argument `huge`, it moves over 2 GiB at a time, and
+ * needs 7 GiB for each of two ranks. */
 #include "comm/world.h"
 #include "graph/base/dtype.h"
 #include "graph/base/half.h"
 #include "tests/support.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 /* Long enough to fill the vectors of MPI's folds, and to leave a tail. */
 enum { COUNT = 259, MAX_RANKS = 4 };
@@ -196,7 +200,38 @@ static void an_error_of_mpi_comes_back_as_a_status(void **state) {
                  "MPI_Bcast");
 }
 
-int main(void) {
+static void counts_past_an_int_arrive_whole(void **state) {
+    plait_world *world = *state;
+    assert_int_equal(world->size, 2);
+    const int64_t count = (INT64_C(1) << 31) + 4099, counts[] = {count, count};
+    uint8_t *mine = malloc((size_t)count), *all = malloc(2 * (size_t)count);
+    for (int64_t i = 0; i < count; i++)
+        mine[i] = (uint8_t)(i % 101 + world->rank);
+    plait_transfer asked = {.counts = counts, .dtype = PLAIT_U8, .function = PLAIT_FN_ADD};
+    int64_t wrong = 0;
+
+    asked.kind = PLAIT_STEP_ALL_REDUCE;
+    move(world, asked, mine, all);
+    for (int64_t i = 0; i < count; i++)
+        wrong += all[i] != i % 101 * 2 + 1;
+
+    asked.kind = PLAIT_STEP_ALL_GATHER;
+    move(world, asked, mine, all);
+    for (int64_t i = 0; i < count; i++)
+        wrong += all[i] != i % 101 || all[count + i] != i % 101 + 1;
+
+    asked.kind = world->rank ? PLAIT_STEP_SEND : PLAIT_STEP_RECEIVE;
+    asked.group.first = 1 - world->rank;
+    move(world, asked, mine, NULL);
+    asked.kind = PLAIT_STEP_AWAIT;
+    move(world, asked, mine, NULL);
+    wrong += memcmp(mine, all + count, (size_t)count) != 0;
+    free(mine);
+    free(all);
+    assert_int_equal(wrong, 0);
+}
+
+int main(int argc, char **argv) {
     plait_world world;
     plait_error error;
     if (plait_world_join(&world, true, &error) != PLAIT_OK || world.size > MAX_RANKS)
@@ -213,7 +248,11 @@ int main(void) {
         cmocka_unit_test_prestate(sends_round_a_ring_arrive_in_order, &world),
         cmocka_unit_test_prestate(an_error_of_mpi_comes_back_as_a_status, &world),
     };
+    const struct CMUnitTest huge[] = {
+        cmocka_unit_test_prestate(counts_past_an_int_arrive_whole, &world)};
     int failed = cmocka_run_group_tests_name("whole", tests, NULL, NULL);
+    if (argc == 2 && strcmp(argv[1], "huge") == 0)
+        failed += cmocka_run_group_tests(huge, NULL, NULL);
     world.chunk_bytes = 100;
     failed += cmocka_run_group_tests_name("in chunks", tests, NULL, NULL);
     return plait_world_leave(&world, &error) != PLAIT_OK || failed;

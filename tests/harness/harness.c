@@ -112,8 +112,8 @@ plait_plan *test_plan(test_case *c) {
     return plan;
 }
 
-static void assert_close(const test_case *c, const plait_plan *plan, int32_t output,
-                         const test_array *found, const test_array *wanted) {
+void test_assert_output(const test_case *c, const plait_plan *plan, int32_t output,
+                        const test_array *found, const test_array *wanted) {
     double largest = 0;
     for (int64_t i = 0; i < wanted->count; i++)
         largest = isfinite(wanted->at[i]) ? fmax(largest, fabs(wanted->at[i])) : largest;
@@ -129,7 +129,7 @@ static void assert_close(const test_case *c, const plait_plan *plan, int32_t out
     }
 }
 
-void test_compare(test_case *c, const plait_plan *plan) {
+test_array *test_make_sources(test_case *c) {
     const plait_graph *graph = c->graph;
     test_array *sources = PLAIT_NEW(c->arena, test_array, graph->source_count);
     for (int32_t i = 0; i < graph->source_count; i++) {
@@ -138,6 +138,12 @@ void test_compare(test_case *c, const plait_plan *plan) {
         for (int64_t j = 0; j < sources[i].count; j++)
             sources[i].at[j] = (double)test_random(c, -3, 3) * scale;
     }
+    return sources;
+}
+
+void test_compare(test_case *c, const plait_plan *plan) {
+    const plait_graph *graph = c->graph;
+    const test_array *sources = test_make_sources(c);
     const test_array *wanted = test_interpret(graph, sources, c->symbols, c->arena);
     for (int32_t threads = 1; threads <= 3; threads += 2) {
         const char *failed;
@@ -145,7 +151,7 @@ void test_compare(test_case *c, const plait_plan *plan) {
             test_simulate(plan, graph, sources, c->symbols, threads, c->arena, &failed);
         assert_null(failed);
         for (int32_t i = 0; i < graph->output_count; i++)
-            assert_close(c, plan, i, &found[i], &wanted[graph->outputs[i].value->id]);
+            test_assert_output(c, plan, i, &found[i], &wanted[graph->outputs[i].value->id]);
     }
 }
 

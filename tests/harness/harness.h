@@ -31,6 +31,10 @@ test_array *test_simulate(const plait_plan *plan, const plait_graph *graph,
                           const test_array *sources, const int64_t *symbols, int32_t threads,
                           plait_arena *arena, const char **failed);
 
+/* Copies a piece from `whole` to its memory; or back, if there are `writes` to count that in. */
+void test_move_piece(const int64_t *values, const plait_piece *piece, char *memory,
+                     const test_array *whole, const test_array *writes);
+
 /* harness.c: one graph, and how to plan it. */
 typedef struct test_case {
     plait_arena *arena;
@@ -76,6 +80,9 @@ plait_value test_layer_norm(test_case *c, plait_value x);
 
 plait_status test_try_plan(test_case *c, plait_plan **plan);
 plait_plan *test_plan(test_case *c);
+test_array *test_make_sources(test_case *c);
+void test_assert_output(const test_case *c, const plait_plan *plan, int32_t output,
+                        const test_array *found, const test_array *wanted);
 /* Compares the plan with the interpreter at the case's symbols, on one thread and on three. */
 void test_compare(test_case *c, const plait_plan *plan);
 /* Plans, compares, and returns how many steps the first rank takes in a call. */

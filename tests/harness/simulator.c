@@ -69,18 +69,17 @@ static void put(char *memory, plait_dtype dtype, int64_t at, double value) {
     EACH_TYPE(PUT)
 }
 
-/* Copies a piece from `whole` to its memory, or back, counting the writes. */
-static void move_piece(const rank *r, const plait_piece *piece, char *memory,
-                       const test_array *whole, const test_array *writes) {
+void test_move_piece(const int64_t *values, const plait_piece *piece, char *memory,
+                     const test_array *whole, const test_array *writes) {
     int64_t shape[PLAIT_MAX_DIMS], index[PLAIT_MAX_DIMS], count = 1;
     for (int32_t d = 0; d < piece->dims; d++)
-        count *= shape[d] = r->values[piece->shape[d]];
+        count *= shape[d] = values[piece->shape[d]];
     for (int64_t i = 0; i < count; i++) {
         test_unravel(shape, piece->dims, i, index);
         int64_t at = 0;
         for (int32_t d = 0; d < piece->dims; d++) {
-            at += index[d] * r->values[piece->strides[d]];
-            index[d] += r->values[piece->start[d]];
+            at += index[d] * values[piece->strides[d]];
+            index[d] += values[piece->start[d]];
         }
         if (writes) {
             *test_element(whole, index) = get(memory, piece->dtype, at);
@@ -105,7 +104,7 @@ static void begin(simulation *s, rank *r, const plait_routine *routine) {
                             : allocate(s, r->values[buffer->bytes]);
         if (buffer->place == PLAIT_PLACE_INPUT) {
             const plait_piece *piece = &routine->inputs[buffer->index];
-            move_piece(r, piece, r->buffers[i], &s->sources[piece->port], NULL);
+            test_move_piece(r->values, piece, r->buffers[i], &s->sources[piece->port], NULL);
         }
     }
 }
@@ -291,8 +290,8 @@ static test_array *collect(const simulation *s, const plait_graph *graph, const 
             for (int32_t b = 0; b < main->buffer_count; b++)
                 if (main->buffers[b].place == PLAIT_PLACE_OUTPUT &&
                     main->outputs[main->buffers[b].index].port == o)
-                    move_piece(r, &main->outputs[main->buffers[b].index], r->buffers[b],
-                               &outputs[o], &writes);
+                    test_move_piece(r->values, &main->outputs[main->buffers[b].index],
+                                    r->buffers[b], &outputs[o], &writes);
         }
         for (int64_t i = 0; i < writes.count; i++)
             assert_true(writes.at[i] == 1);

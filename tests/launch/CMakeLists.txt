@@ -15,6 +15,7 @@ foreach(ranks RANGE 2 4)
     plait_add_test(launch_calls_n${ranks}_${strategy} launch_calls ${ranks} ${strategy})
   endforeach()
 endforeach()
+plait_add_test(launch_calls_n2_pipeline launch_calls 2 pipeline)
 
 # Copies of the command, for ranks that fail on cue and for ranks under ThreadSanitizer.
 get_target_property(command_sources plait SOURCES)

@@ -139,6 +139,22 @@ def test_a_seed_repeats_a_run_on_any_threads_and_ranks():
     assert_same(runs[1:], [runs[0]] * 2, rtol=0, atol=0)
 
 
+def test_every_split_draws_the_same_values():
+    weight, x, runs = torch.nn.Parameter(torch.randint(9, (40, 50)).float()), torch.ones(7, 40), []
+
+    def layers(x):
+        hidden = F.dropout(x @ weight, 0.5)
+        return hidden + torch.rand_like(hidden), F.dropout(hidden @ weight.T, 0.5)
+
+    splits = [{"ranks": 3, "strategy": name} for name in ("data", "tensor", "pipeline")]
+    for options in ({}, *splits):
+        fast = compiled(layers, **options)
+        torch.manual_seed(7)
+        runs.append(fast(x))
+        assert len(plait.stats()["ranks"]) == options.get("ranks", 1)
+    assert_same(runs[1:], [runs[0]] * 3, rtol=0, atol=0)
+
+
 def test_a_graph_that_draws_nothing_leaves_the_generator_alone():
     q, state = torch.randn(1, 2, 5, 8), torch.get_rng_state()
     compiled(lambda q: F.rrelu(F.scaled_dot_product_attention(q, q, F.dropout(q, 0.5, False))))(q)

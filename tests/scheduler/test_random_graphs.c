@@ -1,6 +1,6 @@
 /* Random graphs against the interpreter. `test_random_graphs FIRST COUNT` tries other seeds. */
 #include "kernels/isa.h"
-#include "tests/harness/harness.h"
+#include "tests/scheduler/layers.h"
 
 #include <stdlib.h>
 
@@ -10,50 +10,13 @@ typedef struct seeds {
     long first, count;
 } seeds;
 
-/* Up to 8 ranks, of which any may be idle or slow. */
-static void choose_mesh(test_case *c) {
-    plait_mesh *mesh = &c->mesh;
-    *mesh = (plait_mesh){1, {1, 1, 1}, (int32_t)test_random(c, 1, 4)};
-    int32_t used = 1;
-    for (int32_t tries = 0; tries < 4; tries++) {
-        int32_t level = (int32_t)test_random(c, -1, PLAIT_LEVEL_COUNT - 1);
-        int32_t ways = test_random(c, 0, 3) ? 2 : 3;
-        if (used * ways <= MOST_RANKS) {
-            *(level < 0 ? &mesh->stages : &mesh->ways[level]) *= ways;
-            used *= ways;
-        }
-    }
-    c->rank_count = (int32_t)test_random(c, used, MOST_RANKS);
-}
-
-static void choose_split(test_case *c, long seed) {
-    static const plait_strategy forced[] = {PLAIT_STRATEGY_DATA, PLAIT_STRATEGY_TENSOR,
-                                            PLAIT_STRATEGY_PIPELINE};
-    long kind = seed % 7;
-    if (kind < PLAIT_COUNT_OF(forced)) {
-        c->strategy = forced[kind];
-        c->rank_count = (int32_t)test_random(c, 2, MOST_RANKS);
-    } else if (kind < 5) {
-        choose_mesh(c);
-    } else {
-        c->rank_count = (int32_t)test_random(c, 0, MOST_RANKS);
-    }
-    c->slow_ranks = test_random(c, 0, 3) ? 0 : (uint32_t)test_random(c, 1, 255);
-}
-
 static void check_seed(long seed) {
     static const int64_t sizes[][2] = {{5, 19}, {7, 16}, {1, 2}, {2, 1}, {0, 3}, {3, 0}};
     test_case c = test_case_start(plait_arena_create(), (uint64_t)seed * 0x9e3779b97f4a7c15U);
-    test_make_random_graph(&c);
     if (seed % 5 == 0)
         c.isa = (int32_t)test_random(&c, c.isa, plait_isa_count - 1);
-    choose_split(&c, seed);
-    plait_plan *plan;
-    if (test_try_plan(&c, &plan) != PLAIT_OK) {
-        assert_fails(c.error.status, &c.error, PLAIT_UNSPLITTABLE, "cannot apply");
-        c.strategy = PLAIT_STRATEGY_DATA;
-        plan = test_plan(&c);
-    }
+    c.rank_count = seed % 4 ? (int32_t)test_random(&c, 2, MOST_RANKS) : 1;
+    plait_plan *plan = plan_random_graph(&c, seed);
     for (int32_t i = 0; i < PLAIT_COUNT_OF(sizes); i++) {
         c.symbols[0] = sizes[i][0];
         c.symbols[1] = sizes[i][1];

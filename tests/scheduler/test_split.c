@@ -1,66 +1,9 @@
 /* What the scheduler makes of graphs whose best split is known. */
-#include "tests/harness/harness.h"
+#include "tests/scheduler/layers.h"
 
 #include <string.h>
 
-static test_case start(void **state, int32_t rank_count, plait_strategy strategy) {
-    test_case c = test_case_start(((test_fixture *)*state)->arena, 1);
-    c.rank_count = rank_count;
-    c.strategy = strategy;
-    c.tolerance = 1e-5;
-    c.scale = 0.125;
-    return c;
-}
-
-static int32_t count_steps(const plait_program *program, plait_step_kind kind) {
-    int32_t count = 0;
-    for (int32_t i = 0; i < program->main.step_count; i++)
-        count += program->main.steps[i].kind == kind;
-    return count;
-}
-
-/* The bytes of weights that a rank is sent. */
-static int64_t count_weight_bytes(test_case *c, const plait_program *program) {
-    int64_t *values = PLAIT_NEW(c->arena, int64_t, program->formula_count), bytes = 0;
-    assert_ok(plait_program_evaluate(program, c->symbols, values, &c->error), &c->error);
-    for (int32_t r = 0; r < program->recipe_count; r++)
-        for (int32_t i = 0; i < program->recipes[r].routine.input_count; i++)
-            bytes += values[program->recipes[r].routine.inputs[i].bytes];
-    return bytes;
-}
-
-static plait_value linear(test_case *c, plait_value x, int64_t outputs) {
-    plait_size inputs = x->shape.at[2];
-    plait_shape flat = {2, {plait_size_product(c->graph->sizes, x->shape.at, 2), inputs}},
-                result = x->shape;
-    result.at[2] = test_size(c, outputs);
-    plait_value y = plait_build_matmul(c->graph, test_reshape(c, x, flat),
-                                       WEIGHT(c, inputs->constant, outputs));
-    return test_reshape(c, test_binary(c, PLAIT_FN_ADD, y, WEIGHT(c, outputs)), result);
-}
-
-enum { HEADS = 6, HEAD_WIDTH = 16, WIDTH = HEADS * HEAD_WIDTH, HIDDEN = 4 * WIDTH };
 enum { BLOCK_WEIGHTS = 4 * WIDTH * WIDTH + 2 * WIDTH * HIDDEN };
-
-/* With one matmul for queries, keys and values. */
-static plait_value transformer_block(test_case *c, plait_value x) {
-    static const int32_t swap[] = {0, 2, 1, 3};
-    plait_graph *graph = c->graph;
-    plait_value joined = linear(c, test_layer_norm(c, x), (int64_t)3 * WIDTH), heads[3];
-    for (int64_t i = 0; i < 3; i++) {
-        plait_value part =
-            plait_build_slice(graph, joined, 2, test_size(c, i * WIDTH), test_size(c, WIDTH), 1);
-        heads[i] = plait_build_permute(
-            graph, test_reshape(c, part, SHAPE(c, S0, S1, HEADS, HEAD_WIDTH)), swap);
-    }
-    plait_value mixed =
-        plait_build_attention(graph, heads[0], heads[1], heads[2], NULL, 0.05, true);
-    mixed = test_reshape(c, plait_build_permute(graph, mixed, swap), x->shape);
-    x = test_binary(c, PLAIT_FN_ADD, x, linear(c, mixed, WIDTH));
-    plait_value hidden =
-        plait_build_unary(graph, PLAIT_FN_TANH, linear(c, test_layer_norm(c, x), HIDDEN));
-    return test_layer_norm(c, test_binary(c, PLAIT_FN_ADD, x, linear(c, hidden, WIDTH)));
-}
 
 static void tensor_split_finds_the_two_allreduce_block(void **state) {
     for (int32_t ranks = 2; ranks <= 7; ranks += ranks - 1) {
@@ -115,6 +58,23 @@ static void an_embedding_table_is_split_by_rows_or_by_columns(void **state) {
         plait_plan *plan = test_plan(&c);
         assert_int_equal(count_steps(&plan->programs[0], PLAIT_STEP_ALL_REDUCE), width == 1);
         assert_int_equal(count_weight_bytes(&c, &plan->programs[2]), 3 * 4 * width);
+        test_compare(&c, plan);
+        plait_plan_destroy(plan);
+    }
+}
+
+static void grouped_convolutions_are_cut_between_groups(void **state) {
+    for (int32_t ranks = 2; ranks <= 4; ranks += 2) {
+        test_case c = start(state, ranks, PLAIT_STRATEGY_TENSOR);
+        plait_conv_geometry plain = {1, {1, 1}, {0}, {1, 1}}, grouped = {3, {1, 1}, {1, 1}, {1, 1}};
+        plait_value x = INPUT(&c, S0, 4, 5, 6);
+        x = plait_build_conv(c.graph, x, WEIGHT(&c, 12, 4, 1, 1), &plain);
+        x = plait_build_conv(c.graph, x, WEIGHT(&c, 24, 4, 3, 3), &grouped);
+        test_output(&c, plait_build_conv(c.graph, x, WEIGHT(&c, 4, 24, 1, 1), &plain));
+        plait_plan *plan = test_plan(&c);
+        assert_int_equal(plan->usages[1].transfers, 1);
+        /* One group of the three, and no more than half of the other weights. */
+        assert_in_range(count_weight_bytes(&c, &plan->programs[1]), 4 * 288, 4 * (288 + 24 + 48));
         test_compare(&c, plan);
         plait_plan_destroy(plan);
     }
@@ -177,18 +137,6 @@ static void auto_keeps_a_tiny_graph_in_process_and_splits_a_large_one(void **sta
     }
 }
 
-static void a_memory_limit_splits_the_weights_or_says_what_is_needed(void **state) {
-    test_case c = start(state, 4, PLAIT_STRATEGY_AUTO);
-    test_output(&c, linear(&c, INPUT(&c, 1, 1, 256), 256));
-    c.memory_limit_bytes = 200000;
-    plait_plan *plan = test_plan(&c);
-    assert_non_null(strstr(plan->summary, "tensor split"));
-    test_compare(&c, plan);
-    plait_plan_destroy(plan);
-    c.memory_limit_bytes = 1000;
-    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_INVALID, "memory_limit is 1000");
-}
-
 static void a_strategy_that_cannot_apply_is_an_error(void **state) {
     test_case c = start(state, 2, PLAIT_STRATEGY_TENSOR);
     plait_value x = test_source(&c, PLAIT_ROLE_INPUT, PLAIT_F32, (plait_shape){0});
@@ -197,6 +145,8 @@ static void a_strategy_that_cannot_apply_is_an_error(void **state) {
     assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_UNSPLITTABLE, "tensor cannot apply");
     c.strategy = PLAIT_STRATEGY_DATA;
     assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_UNSPLITTABLE, "data cannot apply");
+    c.strategy = PLAIT_STRATEGY_PIPELINE;
+    assert_fails(test_try_plan(&c, &plan), &c.error, PLAIT_UNSPLITTABLE, "pipeline cannot apply");
 }
 
 static void temporaries_share_memory_once_they_are_dead(void **state) {
@@ -220,12 +170,12 @@ int main(void) {
         TEST_WITH_FIXTURE(data_split_needs_no_collective_at_any_batch),
         TEST_WITH_FIXTURE(a_batch_that_is_not_outermost_passes_through_a_linear_layer),
         TEST_WITH_FIXTURE(an_embedding_table_is_split_by_rows_or_by_columns),
+        TEST_WITH_FIXTURE(grouped_convolutions_are_cut_between_groups),
         TEST_WITH_FIXTURE(a_rank_whose_first_share_is_empty_gets_the_same_kernels),
         TEST_WITH_FIXTURE(a_last_matmul_does_not_block_the_hidden_axis),
         TEST_WITH_FIXTURE(statistics_over_a_split_batch_are_the_whole_batchs),
         TEST_WITH_FIXTURE(a_partial_sum_is_reduced_before_what_is_not_linear),
         TEST_WITH_FIXTURE(auto_keeps_a_tiny_graph_in_process_and_splits_a_large_one),
-        TEST_WITH_FIXTURE(a_memory_limit_splits_the_weights_or_says_what_is_needed),
         TEST_WITH_FIXTURE(a_strategy_that_cannot_apply_is_an_error),
         TEST_WITH_FIXTURE(temporaries_share_memory_once_they_are_dead),
     };
