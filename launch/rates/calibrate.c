@@ -23,9 +23,10 @@ enum {
 };
 
 static const double PROBE_SECONDS = 0.04;
-/* Signs of other work: runs that mostly take this many times the fastest, or a link within a host
- * so slow that its ranks must have been giving up their cores. */
-static const double UNSTEADY = 2;
+/* Signs of other work: runs that mostly take this many times the fastest, a controller that has its
+ * core for less than this share of the time, or a link within a host so slow that its ranks must
+ * have been giving up their cores. */
+static const double UNSTEADY = 2, LEAST_RUNNING_SHARE = 0.8;
 static const plait_link SLOWEST_LINK = {50e-6, 1e9}, SLOWEST_CALL = {1e-3, 1e9};
 
 int64_t plait_calibration_read_bytes(const plait_options *options, const plait_machine_rank *rank) {
@@ -103,6 +104,7 @@ static plait_status time_products(plait_calibration *c, plait_trial *trial,
     }
     plait_trial_result result;
     PLAIT_TRY(plait_trial_run(c->runtime, trial, &result, error));
+    c->was_disturbed |= trial->site == c->local && result.running_share < LEAST_RUNNING_SHARE;
     for (int32_t r = 0; r < trial->plan->program_count; r++) {
         /* A rank's own time would leave out its wait for a turn. */
         bool is_crowded = trial->site == c->job && plait_calibration_is_crowded(c, ranks[r].host);

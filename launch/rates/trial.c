@@ -40,6 +40,12 @@ static plait_status make_stand_in(const plait_trial *trial, const plait_port *po
     return PLAIT_OK;
 }
 
+static double thread_seconds(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+}
+
 static plait_timing summarize(plait_samples *samples) {
     return (plait_timing){plait_samples_quantile(samples, 0), plait_samples_quantile(samples, 0.5)};
 }
@@ -50,7 +56,8 @@ static plait_status time_runs(const plait_trial *trial, plait_deployment *deploy
     const plait_plan *plan = trial->plan;
     plait_samples calls = {0}, *ranks = PLAIT_NEW(plan->arena, plait_samples, plan->program_count);
     PLAIT_TRY(trial->site->ops->run(deployment, binding, error));
-    int64_t end_ns = plait_clock_ns() + (int64_t)(trial->seconds * 1e9);
+    double thread_start = thread_seconds();
+    int64_t first_ns = plait_clock_ns(), end_ns = first_ns + (int64_t)(trial->seconds * 1e9);
     while (calls.count < FEWEST_RUNS ||
            (calls.count < trial->most_runs && plait_clock_ns() < end_ns)) {
         if (trial->pause_us)
@@ -64,6 +71,8 @@ static plait_status time_runs(const plait_trial *trial, plait_deployment *deploy
             plait_samples_add(plan->arena, &ranks[r], (double)own_ns / 1e9);
         }
     }
+    result->running_share =
+        (thread_seconds() - thread_start) * 1e9 / (double)(plait_clock_ns() - first_ns);
     result->call = summarize(&calls);
     result->ranks = PLAIT_NEW(plan->arena, plait_timing, plan->program_count);
     for (int32_t r = 0; r < plan->program_count; r++)

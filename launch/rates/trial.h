@@ -21,8 +21,9 @@ typedef struct plait_timing {
 } plait_timing;
 
 typedef struct plait_trial_result {
-    plait_timing call;   /* as the controller sees it */
-    plait_timing *ranks; /* each executor's own time, in the plan's arena */
+    plait_timing call;    /* as the controller sees it */
+    plait_timing *ranks;  /* each executor's own time, in the plan's arena */
+    double running_share; /* of all the runs' time, in which the calling thread had a CPU */
 } plait_trial_result;
 
 PLAIT_MUST_CHECK plait_status plait_trial_run(plait_runtime *runtime, const plait_trial *trial,
