@@ -219,8 +219,8 @@ def parse_arguments() -> argparse.Namespace:
     add_common_arguments(parser)
     parser.add_argument("--links", nargs="+", choices=LINKS, default=list(LINKS))
     parser.add_argument("--models", nargs="+", choices={workload.name for workload in WORKLOADS})
-    parser.add_argument("--seconds", type=float, default=1.5, help="for each strategy")
-    parser.add_argument("--rounds", type=int, default=5, help="in which the strategies take turns")
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each strategy")
+    parser.add_argument("--rounds", type=int, default=2, help="in which the strategies take turns")
     parser.add_argument("--cpus", type=int, nargs=2, default=sorted(os.sched_getaffinity(0))[:2])
     return parser.parse_args()
 

@@ -149,6 +149,15 @@ static void put_away(plait_bench_point *point) {
     point->call = (plait_command_call){0};
 }
 
+static plait_status take_turn(const session *s, plait_bench_point *point, bool is_warm,
+                              plait_error *error) {
+    const plait_command_call *call = &point->call;
+    /* Other points have had the caches, and have let this one's cores fall asleep. */
+    if (!is_warm)
+        PLAIT_TRY(plait_model_run(call->model, &call->arguments, call->outputs, error));
+    return plait_call_time(call, s->seconds / s->rounds, s->pause_ms / 1e3, &point->samples, error);
+}
+
 static plait_status measure(const session *s, plait_error *error) {
     for (int32_t round = 1; round <= s->rounds; round++) {
         for (int32_t i = 0; i < s->bench.point_count; i++) {
@@ -156,8 +165,7 @@ static plait_status measure(const session *s, plait_error *error) {
             if (round == 1)
                 PLAIT_TRY(prepare(s, point, error));
             if (!point->refusal)
-                PLAIT_TRY(plait_call_time(&point->call, s->seconds, s->rounds, s->pause_ms / 1e3,
-                                          &point->samples, error));
+                PLAIT_TRY(take_turn(s, point, round == 1, error));
             if (point->refusal || round == s->rounds)
                 put_away(point);
         }

@@ -50,12 +50,11 @@ void plait_call_free(const plait_command_call *call) {
     plait_model_destroy(call->model);
 }
 
-plait_status plait_call_time(const plait_command_call *call, double seconds, int32_t rounds,
-                             double pause_seconds, plait_samples *samples, plait_error *error) {
-    int64_t end_ns = plait_clock_ns() + (int64_t)(seconds / rounds * 1e9);
-    for (int32_t count = 0; count * rounds < FEWEST_CALLS ||
-                            (count * rounds < MOST_CALLS && plait_clock_ns() < end_ns);
-         count++) {
+plait_status plait_call_time(const plait_command_call *call, double seconds, double pause_seconds,
+                             plait_samples *samples, plait_error *error) {
+    int64_t end_ns = plait_clock_ns() + (int64_t)(seconds * 1e9);
+    for (int32_t count = 0;
+         count < FEWEST_CALLS || (count < MOST_CALLS && plait_clock_ns() < end_ns); count++) {
         if (pause_seconds > 0)
             usleep((useconds_t)(pause_seconds * 1e6));
         int64_t start_ns = plait_clock_ns();

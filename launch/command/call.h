@@ -24,10 +24,9 @@ void plait_call_free(const plait_command_call *call);
 /* Makes a tensor of known type and shape row-major, and gives it memory that needs free(). */
 PLAIT_MUST_CHECK plait_status plait_tensor_allocate(plait_tensor *tensor, plait_error *error);
 
-/* Adds the times of calls to `samples`, for one of `rounds` that take about `seconds` together.
- * The model has run before. */
+/* Adds the times of calls to `samples`, for about that many seconds. The model has run before. */
 PLAIT_MUST_CHECK plait_status plait_call_time(const plait_command_call *call, double seconds,
-                                              int32_t rounds, double pause_seconds,
-                                              plait_samples *samples, plait_error *error);
+                                              double pause_seconds, plait_samples *samples,
+                                              plait_error *error);
 
 #endif

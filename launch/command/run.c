@@ -61,7 +61,7 @@ static plait_status print_ranks(const call *made, plait_error *error) {
 
 static plait_status print_time(const call *made, plait_error *error) {
     plait_samples samples = {0};
-    PLAIT_TRY(plait_call_time(made, timing_seconds, 1, 0, &samples, error));
+    PLAIT_TRY(plait_call_time(made, timing_seconds, 0, &samples, error));
     printf("time: %.4g ms for a warm call (median of %d)\n",
            plait_samples_quantile(&samples, 0.5) * 1e3, samples.count);
     return PLAIT_OK;
