@@ -6,7 +6,6 @@ All ways of calling take turns in this process, apart from C's, which needs `./d
 
 import argparse
 import statistics
-import subprocess
 import tempfile
 import time
 import warnings
@@ -19,6 +18,7 @@ import numpy as np
 import torch
 from engines import Call
 from models import MODELS, Inputs, Workload, tokens
+from programs import LIBRARY, build_caller, output_of
 from report import print_machine, print_table
 from torch import nn
 from torch.export import Dim
@@ -26,7 +26,6 @@ from torch.utils._pytree import tree_leaves
 
 import plait
 
-ROOT = Path(__file__).parent.parent
 ROUNDS = 21
 TURN_SECONDS = 0.02
 C_SECONDS = 0.5
@@ -82,9 +81,7 @@ class Files:
     """Exports models, and times them from C."""
 
     def __init__(self, folder: Path, library: Path) -> None:
-        self._driver, self._path = folder / "call", folder / "model.plait"
-        flags = [f"-I{ROOT / 'include'}", f"-L{library}", f"-Wl,-rpath,{library}", "-lplait"]
-        subprocess.run(["cc", "-O2", ROOT / "bench/call.c", "-o", self._driver, *flags], check=True)
+        self._driver, self._path = build_caller(folder, library), folder / "model.plait"
 
     def load(self, module: nn.Module, inputs: Inputs, symbolic: Sequence[int] = ()) -> Any:
         shapes = {name: dict.fromkeys(symbolic, Dim.DYNAMIC) for name in inputs}
@@ -94,8 +91,7 @@ class Files:
     def seconds_from_c(self, size: int, *words: str) -> float:
         """Of the model that was loaded last."""
         time.sleep(SETTLE_SECONDS)
-        command = [str(word) for word in (self._driver, self._path, size, C_SECONDS, *words)]
-        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        return float(output_of(self._driver, self._path, size, C_SECONDS))
 
 
 class Affine(nn.Module):
@@ -257,7 +253,7 @@ def main() -> None:
     add, usual = parser.add_argument, ["resnet-50", "minilm-l6"]
     add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
     add("--models", nargs="+", choices=MODELS, default=usual, help=f"default: {' '.join(usual)}")
-    add("--library", type=Path, default=ROOT / "build/lib", help="the folder of libplait.so")
+    add("--library", type=Path, default=LIBRARY, help="the folder of libplait.so")
     options = parser.parse_args()
     torch.set_grad_enabled(False)
     torch.manual_seed(0)

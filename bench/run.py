@@ -17,6 +17,7 @@ from engines import AVX2_EXCEPTIONS, AVX2_VARIABLES, ENGINES, PYTORCH_ENGINES, i
 from limit import Rates, least_seconds, measure_rates
 from models import MODELS, Workload
 from precision import PRECISIONS
+from programs import PROGRAMS, Program
 from report import print_machine, print_table
 from untuned import TENS, UNTUNED
 from worker import Worker, arrays
@@ -53,7 +54,8 @@ def measure(workload: Workload, options: argparse.Namespace) -> dict[str, Result
         workers = {}
         for engine in results:
             print(f"preparing {engine} on {workload}", file=sys.stderr)
-            worker = Worker(engine, workload, options.threads, expected)
+            kind = Program if engine in PROGRAMS else Worker
+            worker = kind(engine, workload, options.threads, expected)
             workers[engine] = stack.enter_context(closing(worker))
         order = list(results)
         for _ in range(options.rounds):
@@ -125,7 +127,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--models", nargs="+", choices=names, default=list(MODELS), help="default: the suite")
     add("--ten", type=int, choices=range(1, len(TENS) + 1), help="ten models beyond the suite")
     add("--precision", choices=PRECISIONS, default="float32", help="default: float32")
-    add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
+    add(
+        "--engines",
+        nargs="+",
+        choices=[*ENGINES, *PROGRAMS],
+        default=list(ENGINES),
+        help="default: all in Python",
+    )
     add("--batch", type=positive, default=1, help="default: 1")
     add("--length", type=positive, help="tokens in a text (default: the model's own)")
     add("--threads", type=positive, default=torch.get_num_threads(), help="default: PyTorch's")
