@@ -107,9 +107,10 @@ def _find_updates(module: GraphModule) -> set[Node]:
     for index, result in zip(metadata.mutated_inp_runtime_indices, results, strict=False):
         source = inputs[index]
         readers = [user for user in source.users if not _fx.is_size_query(user)]
-        if readers == [result] and result.target in _BY_INDEX and result.args[0] is source:
-            if is_plain(_fx.value_of(source)) and not metadata.input_info[index].mutates_metadata:
-                found.add(result)
+        is_update = readers == [result] and result.target in _BY_INDEX and result.args[0] is source
+        keeps_layout = is_update and not metadata.input_info[index].mutates_metadata
+        if keeps_layout and is_plain(_fx.value_of(source)):
+            found.add(result)
     return found
 
 

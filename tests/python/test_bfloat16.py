@@ -24,7 +24,7 @@ def network():
 
 
 def assert_no_further_than_eager(ours, eager, exact):
-    """Two roundings of one computation differ by chance, which over many values is a few percent."""
+    """Two roundings of one computation differ by chance, by a few percent over many values."""
     assert ours.dtype == eager.dtype
     assert (ours - exact).norm() <= 1.05 * (eager - exact).norm()
 
