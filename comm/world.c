@@ -103,10 +103,6 @@ static void set_defaults(void) {
     const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
     if (size && local_size && strcmp(size, local_size) == 0)
         setenv("OMPI_MCA_btl", "self,vader", 0);
-    /* Version 5 aborts a rank whose peer's socket closes, and mpirun then ends the job before the
-     * controller has said which rank died. */
-    else if (OMPI_MAJOR_VERSION >= 5)
-        setenv("OMPI_MCA_opal_abort_delay", "1", 0);
 }
 
 static plait_status group_by_host(plait_world *world, bool leads, plait_error *error) {

@@ -33,7 +33,11 @@ static char *read_from(plait_arena *arena, const plait_log *log, int64_t offset)
     size_t bytes = fstat(log->file, &status) == 0 ? (size_t)(status.st_size - offset) : 0;
     char *text = PLAIT_NEW(arena, char, bytes + 1);
     if (pread(log->file, text, bytes, offset) < 0)
-        *text = '\0';
+        return plait_arena_alloc(arena, 1);
+    /* Open MPI 5 prints the zeros that end some of its messages. */
+    for (size_t i = 0; i < bytes; i++)
+        if (!text[i])
+            text[i] = ' ';
     return text;
 }
 

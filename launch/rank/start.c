@@ -134,9 +134,8 @@ static plait_status serve_controller(plait_world *world, const char *folder, vig
     PLAIT_TRY(serve(world, folder, error));
     (void)TEMP_FAILURE_RETRY(sem_wait(&watch->ended));
     /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
-     * neither. With version 5 across hosts, and under srun, an abort may hide the status. */
-    if (watch->status != EXIT_SUCCESS &&
-        (plait_environment_is_one_host() || getenv("OMPI_MCA_orte_hnp_uri")))
+     * neither. Under srun, an abort would hide the status. */
+    if (watch->status != EXIT_SUCCESS && getenv("OMPI_COMM_WORLD_SIZE"))
         plait_world_abort(watch->status);
     PLAIT_TRY(plait_courier_await_all(error));
     sem_post(&watch->finished);

@@ -96,12 +96,14 @@ static void the_error_is_printed_before_the_launcher_ends_the_job(void **state) 
                                     {"killed 0", "600", "rank 0 on %s died"},
                                     {"stopped 0", "1.5", "rank 0 on %s" SILENT}};
     for (int i = 0; i < (is_there ? 1 : PLAIT_COUNT_OF(cases)); i++) {
+        /* Open MPI 5 prints zeros among its notices. */
         outcome result =
             shell(f,
                   "env -u PLAIT_HOSTS MISHAP='collective %s' " MPIRUN "-x MISHAP -n 2 %s " SABOTEUR
-                  " run net.plait ids.npy --strategy tensor --timeout %s",
+                  " run net.plait ids.npy --strategy tensor --timeout %s 2>said; "
+                  "status=$?; tr -d '\\0' <said; exit $status",
                   cases[i][0], is_there ? "--host node0,node1" : "", cases[i][1]);
-        assert_says(result.err, plait_arena_printf(f->arena, cases[i][2], victims_host(f)), 1);
+        assert_says(result.out, plait_arena_printf(f->arena, cases[i][2], victims_host(f)), 1);
         assert_int_not_equal(result.status, 0);
     }
 }
