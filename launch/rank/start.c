@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,13 +18,16 @@
 #include "launch/job/room.h"
 #include "launch/rank/meet.h"
 
-/* How long ranks may take to finish once their controller has ended. */
-enum { GRACE_SECONDS = 3 };
+/* How long ranks may take to finish once their controller has ended; and to start, if it has
+ * succeeded without them. */
+enum { GRACE_SECONDS = 3, START_SECONDS = 120 };
 
 /* Rank 0's watch over the controller that it started. */
 typedef struct vigil {
     plait_keeper keeper;
     int status;
+    pthread_t thread;
+    atomic_bool has_joined;
     sem_t ended;    /* the controller has */
     sem_t finished; /* and so has this rank */
 } vigil;
@@ -117,20 +121,24 @@ static void *keep_vigil(void *argument) {
     sem_post(&watch->ended);
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += GRACE_SECONDS;
+    deadline.tv_sec += watch->status || watch->has_joined ? GRACE_SECONDS : START_SECONDS;
     if (TEMP_FAILURE_RETRY(sem_timedwait(&watch->finished, &deadline)) != 0)
         _exit(watch->status ? watch->status : EXIT_FAILURE);
     return NULL;
 }
 
-static plait_status serve_controller(plait_world *world, const char *folder, vigil *watch,
-                                     plait_error *error) {
+static plait_status start_vigil(vigil *watch, plait_error *error) {
     sem_init(&watch->ended, 0, 0);
     sem_init(&watch->finished, 0, 0);
-    pthread_t thread;
-    int cause = pthread_create(&thread, NULL, keep_vigil, watch);
+    int cause = pthread_create(&watch->thread, NULL, keep_vigil, watch);
     if (cause != 0)
         return plait_fail(error, PLAIT_SYSTEM, "cannot start a thread: %s", strerror(cause));
+    return PLAIT_OK;
+}
+
+static plait_status serve_controller(plait_world *world, const char *folder, vigil *watch,
+                                     plait_error *error) {
+    watch->has_joined = true;
     PLAIT_TRY(serve(world, folder, error));
     (void)TEMP_FAILURE_RETRY(sem_wait(&watch->ended));
     /* Open MPI 4 answers an exit status with two notices and a pause, but a quiet abort with
@@ -139,7 +147,7 @@ static plait_status serve_controller(plait_world *world, const char *folder, vig
         plait_world_abort(watch->status);
     PLAIT_TRY(plait_courier_await_all(error));
     sem_post(&watch->finished);
-    pthread_join(thread, NULL);
+    pthread_join(watch->thread, NULL);
     return PLAIT_OK;
 }
 
@@ -149,6 +157,7 @@ static plait_status lead(plait_arena *arena, int32_t rank_count, char **argv, vi
     const char *folder;
     PLAIT_TRY(start_controller(arena, rank_count, argv, &folder, &watch->keeper, error));
     setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
+    PLAIT_TRY(start_vigil(watch, error));
     plait_world world;
     PLAIT_TRY(plait_world_join(&world, true, error));
     if (world.size != rank_count)
@@ -168,5 +177,8 @@ int plait_rank_main_launched(int32_t rank, int32_t rank_count, char **argv) {
     if (status == PLAIT_OK)
         status = rank == 0 ? lead(arena, rank_count, argv, &watch, &error) : follow(&error);
     plait_arena_destroy(arena);
-    return status == PLAIT_OK ? watch.status : report_as(rank, &error);
+    /* Not a return, since the vigil may still be using this frame. */
+    if (status != PLAIT_OK)
+        exit(report_as(rank, &error));
+    return watch.status;
 }

@@ -30,14 +30,16 @@ foreach(name mishaps hosts)
   target_compile_definitions(launch_${name} PRIVATE SABOTEUR="$<TARGET_FILE:launch_saboteur>")
   add_dependencies(launch_${name} launch_saboteur)
 endforeach()
-plait_add_test(launch_mishaps launch_mishaps)
-plait_add_hosts_test(launch_mishaps_hosts 2 $<TARGET_FILE:launch_mishaps> hosts)
-plait_add_hosts_test(launch_hosts 3 $<TARGET_FILE:launch_hosts>)
 plait_add_hosts_test(launch_calls_hosts_data 2
                      env PLAIT_HOSTS=node0,node1 $<TARGET_FILE:launch_calls> 4 data)
 
 plait_add_test_program(loading SOURCES ../graph/capture/notation.c LIBRARIES plait_test_network)
-if(NOT PLAIT_SANITIZE)
+if(PLAIT_SANITIZE)
+  plait_add_hosts_test(launch_mishaps_hosts 2 $<TARGET_FILE:launch_mishaps> hosts "*ed 1")
+else()
+  plait_add_test(launch_mishaps launch_mishaps)
+  plait_add_hosts_test(launch_mishaps_hosts 2 $<TARGET_FILE:launch_mishaps> hosts)
+  plait_add_hosts_test(launch_hosts 3 $<TARGET_FILE:launch_hosts>)
   plait_add_hosts_test(launch_loading 2
                        env PLAIT_HOSTS=node0,node1:2 PLAIT_MEMORY_LIMIT=160M PLAIT_THREADS=1
                        $<TARGET_FILE:launch_loading> 1 2048 8192 2048 2048 2048 4096 2048 2048)

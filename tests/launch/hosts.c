@@ -71,34 +71,38 @@ static void a_script_that_leaves_the_ranks_idle_gives_its_status(void **state) {
             status);
 }
 
-/* Runs `other` on node1 in place of the command. Open MPI 5.0.7 crashes on its own way to say so.
- */
-static outcome run_with(test_fixture *f, const char *other, const char *arguments) {
+/* Rank 1 runs `other` in place of the command. Open MPI 5.0.7 crashes on its own way to say so. */
+static outcome run_with(test_fixture *f, const char *host, const char *other,
+                        const char *arguments) {
     return shell(f,
-                 MPIRUN "--host node0,node1 sh -c 'test $(hostname) = node0 || exec %s; "
+                 MPIRUN "--host node0,%s sh -c 'test $OMPI_COMM_WORLD_RANK = 0 || exec %s; "
                         "exec " PLAIT_COMMAND " %s'",
-                 other, arguments);
+                 host, other, arguments);
 }
 
 /* Under the emulator, any instruction that the CPU lacks would end the rank. */
 static void ranks_may_have_different_instruction_sets(void **state) {
-#if !defined(__x86_64__) || defined(__SANITIZE_ADDRESS__)
-    skip();
-#endif
+#ifdef __x86_64__
     test_fixture *f = *state;
     prepare(f);
+    /* The TCP transport of Open MPI 5 does not work under the emulator. */
+    const char *host = shell(f, "mpirun --version | grep -q ' 4\\.'").status ? "node0" : "node1";
     outcome result =
-        run_with(f, "qemu-x86_64 -cpu Nehalem " PLAIT_COMMAND, RUN " --strategy tensor");
+        run_with(f, host, "qemu-x86_64 -cpu Nehalem " PLAIT_COMMAND, RUN " --strategy tensor");
     assert_works(result);
     assert_non_null(strstr(result.out, "sse2"));
     assert_true(!__builtin_cpu_supports("avx2") || strstr(result.out, "avx"));
+#else
+    (void)state;
+    skip();
+#endif
 }
 
 static void a_rank_of_another_version_is_named(void **state) {
     test_fixture *f = *state;
     assert_succeeds(shell(f, "LC_ALL=C sed \"s/" PLAIT_VERSION " for /$(echo " PLAIT_VERSION
                              " | tr 0-9 9) for /\" $COMMAND >/run/other; chmod +x /run/other"));
-    outcome result = run_with(f, "/run/other", "topo");
+    outcome result = run_with(f, "node1", "/run/other", "topo");
     assert_says(result.err, "rank 1 on node1 is Plait 9.9.9 for ", 1);
     assert_says(result.err, "but the controller is Plait " PLAIT_VERSION, 1);
 }

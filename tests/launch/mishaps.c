@@ -1,5 +1,6 @@
 /* Every mishap at every moment, with the ranks of saboteur.c. With the argument "hosts", and under
- * tests/hosts.sh, the rank that suffers is on another host. */
+ * tests/hosts.sh, the rank that suffers is on another host. A second argument is a pattern for the
+ * tests to run. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,15 +109,26 @@ static void the_error_is_printed_before_the_launcher_ends_the_job(void **state) 
     }
 }
 
+static void a_launchers_job_ends_with_its_script_though_a_rank_never_starts(void **state) {
+    test_fixture *f = *state;
+    write_text(f, "job.py", "exit 7\n");
+    outcome result =
+        shell(f, "MISHAP='start stopped 1' " MPIRUN "-n 2 " SABOTEUR " run --python sh job.py");
+    assert_int_equal(result.status, 7);
+}
+
 int main(int argc, char **argv) {
     int where = argc > 1 && strcmp(argv[1], "hosts") == 0 ? THERE : HERE;
     if (where == THERE)
         setenv("PLAIT_HOSTS", "node0,node1", 1);
     setenv("PLAIT_MPIRUN", "mpirun -x MISHAP -x CONTROLLER", 1);
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = interrupt}, NULL);
-    struct CMUnitTest tests[PLAIT_COUNT_OF(mishaps) + 1] = {
-        TEST_WITH_FIXTURE(the_error_is_printed_before_the_launcher_ends_the_job)};
-    size_t count = 1;
+    struct CMUnitTest tests[PLAIT_COUNT_OF(mishaps) + 2] = {
+        TEST_WITH_FIXTURE(the_error_is_printed_before_the_launcher_ends_the_job),
+        TEST_WITH_FIXTURE(a_launchers_job_ends_with_its_script_though_a_rank_never_starts)};
+    size_t count = where == HERE ? 2 : 1;
     for (int i = 0; i < PLAIT_COUNT_OF(mishaps); i++)
         if (mishaps[i].where & where)
             tests[count++] = (struct CMUnitTest){mishaps[i].plan,
