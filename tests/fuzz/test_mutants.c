@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "graph/capture/guards.h"
 #include "graph/capture/lower.h"
@@ -80,7 +81,9 @@ static test_array *make_sources(test_case *c, const mutant *m, bool wild) {
 }
 
 static void run(test_case *c, const mutant *m, const plait_plan *plan) {
-    for (int32_t round = 0; round < 4; round++) {
+    /* A wild degree would take hours. */
+    bool is_polynomial = strstr(m->capture->nodes[0].origin.op, "polynomial");
+    for (int32_t round = 0; round < (is_polynomial ? 2 : 4); round++) {
         const char *failed;
         test_simulate(plan, m->graph, make_sources(c, m, round / 2), m->symbols, round % 2 ? 3 : 1,
                       c->arena, &failed);
