@@ -137,7 +137,7 @@ plait_status plait_tensor_overlaps(const plait_tensor *a, const plait_tensor *b,
     plait_span first = plait_tensor_span(a), second = plait_tensor_span(b);
     const char *origin = first.data < second.data ? first.data : second.data;
     size_t bytes = first.bytes + second.bytes;
-    char *copy = calloc(bytes, 1);
+    char *copy = calloc(bytes + 1, 1);
     if (!copy)
         return plait_fail(error, PLAIT_SYSTEM, "no memory to tell whether two tensors overlap");
     paint(copy, origin, *a, -1);

@@ -7,6 +7,7 @@
 
 _Atomic long delays;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 ssize_t send(int file, const void *data, size_t bytes, int flags) {
     uint16_t draw;
     if (getrandom(&draw, sizeof draw, 0) > 0 && draw % 2) {

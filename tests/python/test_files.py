@@ -89,7 +89,7 @@ def write_model(path, capture):
 
 def capture_with(**lists):
     keys = ("symbols", "sizes", "conditions", "scalars", "sources", "nodes", "outputs")
-    return msgpack.packb({**dict.fromkeys(keys, []), "signature": b"", **lists})
+    return msgpack.packb({**dict.fromkeys(keys, ()), "signature": b"", **lists})
 
 
 def source(*shape, name="x"):
