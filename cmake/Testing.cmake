@@ -48,13 +48,14 @@ function(plait_add_variants name variable words)
 endfunction()
 
 # Adds a test <name>_n<count> for each count of ranks, which runs the executable target under mpirun.
-#   plait_add_mpi_test(<name> <target> <count>...)
+#   plait_add_mpi_test(<name> <target> <count>... [ARGUMENTS <argument>...])
 function(plait_add_mpi_test name target)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARGUMENTS")
   set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
-  foreach(ranks ${ARGN})
+  foreach(ranks ${arg_UNPARSED_ARGUMENTS})
     plait_add_test(${name}_n${ranks} ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe
                    --map-by slot --bind-to none --mca mpi_yield_when_idle 1
-                   $<TARGET_FILE:${target}>)
+                   $<TARGET_FILE:${target}> ${arg_ARGUMENTS})
     set_property(TEST ${name}_n${ranks} APPEND PROPERTY ENVIRONMENT ${environment})
   endforeach()
 endfunction()

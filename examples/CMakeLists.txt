@@ -13,6 +13,7 @@ foreach(ranks 1 2)
                        FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 endforeach()
 
-plait_add_mpi_test(examples_demo plait run ${CMAKE_CURRENT_SOURCE_DIR}/classifier.plait
+plait_add_mpi_test(examples_demo plait 1 2 3 4
+                   ARGUMENTS run ${CMAKE_CURRENT_SOURCE_DIR}/classifier.plait
                    ${CMAKE_CURRENT_SOURCE_DIR}/images.npy --strategy data
                    --expect ${CMAKE_CURRENT_SOURCE_DIR}/logits.npy)

@@ -1,5 +1,7 @@
 #include "launch/rank/serve.h"
 
+#include <poll.h>
+
 #include "executor/clock.h"
 
 static plait_board_slot *slot_of(const plait_rank *rank) {
@@ -123,14 +125,14 @@ static bool obey(plait_rank *rank, plait_arena *arena, const plait_message *mess
     }
     if (message->kind == PLAIT_MESSAGE_PIECES &&
         (map_route(rank, error) != PLAIT_OK ||
-         plait_relay_deliver(&rank->relay, error) != PLAIT_OK))
+         plait_relay_deliver(&rank->relay, error) != PLAIT_OK ||
+         (spans_hosts(rank) && !linger(rank->world, error))))
         return false;
     error->status = plait_holdings_obey(&rank->holdings, arena, message, answer, error);
     /* The controller does this for its own host. */
     if (is_remote(rank))
         plait_board_clear(rank->holdings.board);
-    return message->kind != PLAIT_MESSAGE_PIECES || !spans_hosts(rank) ||
-           linger(rank->world, error);
+    return true;
 }
 
 static void answer_message(plait_rank *rank, plait_arena *arena, const plait_message *message) {
@@ -164,6 +166,11 @@ void plait_rank_serve(plait_rank *rank) {
             run_from_board(rank);
         } else if (is_over) {
             return;
+        } else if (spans_hosts(rank) && !rank->holdings.executor) {
+            /* Until the controller has heard from all, a first message to a rank may be waiting
+             * here for MPI to connect. A failure shows as that rank's absence. */
+            (void)!plait_world_advance(rank->world, &(plait_error){0});
+            poll(NULL, 0, 1);
         } else {
             plait_board_sleep(board, bell);
         }
