@@ -21,7 +21,7 @@ CLUSTER = {
     "network_latency_us": "3",
     "network_gbit_per_s": "100",
 }
-LONGEST_CHECK_MS = 2500
+LONGEST_CHECK_MS = 1000
 
 
 def make_llama() -> torch.nn.Module:
