@@ -174,17 +174,25 @@ static const char *spell_usage(const plait_plan *plan, const plait_split *split,
     return plait_text_string(&text);
 }
 
-/* Neighbours that are alike share a line. */
+/* Ranks that are alike share a line. */
 static void print_ranks(plait_text *text, const plait_plan *plan, const plait_split *split) {
-    for (int32_t first = 0, last = 0; first < plan->program_count; first = ++last) {
-        const char *usage = spell_usage(plan, split, first);
-        while (last + 1 < plan->program_count &&
-               strcmp(usage, spell_usage(plan, split, last + 1)) == 0)
-            last++;
-        if (first == last)
-            plait_text_printf(text, "  rank %d: %s\n", first, usage);
-        else
-            plait_text_printf(text, "  ranks %d to %d: %s\n", first, last, usage);
+    const char **usages = PLAIT_NEW(text->arena, const char *, plan->program_count);
+    for (int32_t r = 0; r < plan->program_count; r++)
+        usages[r] = spell_usage(plan, split, r);
+    for (int32_t first = 0; first < plan->program_count; first++) {
+        int32_t last = first, others = 0;
+        for (int32_t r = first + 1; usages[first] && r < plan->program_count; r++) {
+            if (usages[r] && strcmp(usages[r], usages[first]) == 0) {
+                usages[last = r] = NULL;
+                others++;
+            }
+        }
+        if (others > 0 && last == first + others)
+            plait_text_printf(text, "  ranks %d to %d: %s\n", first, last, usages[first]);
+        else if (others > 0)
+            plait_text_printf(text, "  rank %d and %d more: %s\n", first, others, usages[first]);
+        else if (usages[first])
+            plait_text_printf(text, "  rank %d: %s\n", first, usages[first]);
     }
 }
 

@@ -170,6 +170,7 @@ static void add_stages(plait_split *split, const seam *seams) {
     const plait_machine *machine = split->request->machine;
     plait_forecast *forecast = &split->forecast;
     double batches = split->grid.mesh.micro_batches, longest = 0;
+    int32_t size = plait_mesh_stage_size(&split->grid.mesh);
     for (int32_t s = 0; s < split->grid.mesh.stages; s++) {
         const seam *start = &seams[split->stage_starts[s]],
                    *end = &seams[split->stage_starts[s + 1]];
@@ -178,7 +179,7 @@ static void add_stages(plait_split *split, const seam *seams) {
         double busy = compute + (end->seconds - start->seconds) - (end->compute - start->compute);
         plait_link link = s ? find_stage_link(split, s) : machine->within_host;
         double passing = passing_seconds(link, start);
-        bool overlaps = link.latency_s != machine->within_host.latency_s;
+        bool overlaps = s && machine->ranks[(s - 1) * size].host != machine->ranks[s * size].host;
         longest = fmax(longest, overlaps ? fmax(busy, passing) : busy + passing);
         forecast->seconds += busy + passing + find_port_seconds(split, seams, s, &bytes);
         split->compute_seconds[s] = compute * batches;

@@ -189,8 +189,9 @@ static int32_t find_candidates(chooser *c, candidate *candidates) {
     return count;
 }
 
-/* A level of data or of sequence is there for the axis that holds the most work, whatever that
- * costs. At the request's sizes it may have only one unit. */
+/* A level of data or of sequence is there for the axis that holds the most work, even if that has
+ * only one unit at the request's sizes, or talks for longer than it saves. Those two only decide
+ * between axes that hold about as much. */
 static void take_main_axis(chooser *c, const candidate *candidates, int32_t count) {
     const candidate *main = NULL;
     double most = -1;
@@ -198,10 +199,9 @@ static void take_main_axis(chooser *c, const candidate *candidates, int32_t coun
         double held = 0;
         for (int32_t i = 0; i < next->axis->member_count; i++)
             held += c->prices[next->axis->members[i].node->id].own;
-        /* Of two that hold it all, the one that is dealt out better. */
-        held = held / 2 + next->saved - fmin(next->transfer, held) / 4;
-        main = held > most ? next : main;
-        most = fmax(most, held);
+        double worth = held + 2 * next->saved - fmin(next->transfer, held) / 2;
+        main = worth > most ? next : main;
+        most = fmax(most, worth);
     }
     if (main) {
         cut_along(c, main->axis, false);

@@ -59,6 +59,12 @@ const plait_cut *plait_choose_cuts(const plait_split *split, plait_level level,
  * get equal times, or else equal weights. */
 void plait_split_finish(plait_split *split, bool evens_weights, plait_arena *arena);
 
+/* The most memory that a rank may use; rank -1 is the controller. */
+int64_t plait_memory_limit(const plait_request *request, int32_t rank);
+/* What a process needs in order to hold `bytes` of tensors, and the reverse. */
+int64_t plait_memory_needed(double bytes);
+double plait_memory_for_tensors(int64_t needed_bytes);
+
 /* cut.c */
 plait_cut plait_split_cut(const plait_split *split, plait_level level, plait_value node);
 /* The dimension in which ranks hold parts of a node's result, or -1 if each holds all of it. */
@@ -82,11 +88,5 @@ double plait_compute_seconds(const plait_split *split, plait_value node);
 double plait_collective_seconds(const plait_split *split, plait_level level, plait_value node);
 double plait_result_bytes(const plait_split *split, plait_value node);
 double plait_weight_bytes(const plait_split *split, plait_value node);
-
-/* memory limits, in forecast.c. The most that a rank may use; rank -1 is the controller. */
-int64_t plait_memory_limit(const plait_request *request, int32_t rank);
-/* What a process needs in order to hold `bytes` of tensors, and the reverse. */
-int64_t plait_memory_needed(double bytes);
-double plait_memory_for_tensors(int64_t needed_bytes);
 
 #endif
