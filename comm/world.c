@@ -98,6 +98,9 @@ static plait_status make_private(plait_world *world, plait_error *error) {
 static void set_defaults(void) {
     /* A rank that spins starves its control thread, and any rank that shares its core. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "1", 0);
+    /* With TCP's `put`, leave to send waits behind the other side's data, so two ranks that
+     * exchange large messages take turns, at half the rate of their link. */
+    setenv("OMPI_MCA_btl_tcp_flags", "send,inplace,need-ack,need-csum", 0);
     /* One host needs only shared memory. TCP would open ports, and warn of unusable interfaces. */
     const char *size = getenv("OMPI_COMM_WORLD_SIZE");
     const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");

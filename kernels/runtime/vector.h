@@ -175,7 +175,13 @@ INLINE vf32 pick_lanes(vf32 x, vi32 lanes) {
 }
 
 INLINE uint16_t lane_mask(i64 first, i64 end) {
-    return (uint16_t)__builtin_ia32_bzhi_si(0xffffU << min(first, LANES), (u32)max(end, 0));
+    uint16_t mask =
+        (uint16_t)__builtin_ia32_bzhi_si(0xffffU << min(first, LANES), (u32)max(end, 0));
+    /* If gcc knows which lanes are used, it drops the mask of a load and reads all the others too.
+     */
+    if (__builtin_constant_p(mask) && mask != 0 && mask != 0xffff)
+        __asm__("" : "+r"(mask));
+    return mask;
 }
 #endif
 

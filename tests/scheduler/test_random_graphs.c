@@ -34,12 +34,19 @@ static void random_graphs_give_the_interpreters_result(void **state) {
     }
 }
 
+/* Its scatter uses one lane of a partial vector, at the very end of an input. */
+static void a_partial_load_stays_inside_its_buffer(void **state) {
+    (void)state;
+    check_seed(1161);
+}
+
 int main(int argc, char **argv) {
     seeds tried = {0, 90};
     if (argc == 3)
         tried = (seeds){strtol(argv[1], NULL, 10), strtol(argv[2], NULL, 10)};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(random_graphs_give_the_interpreters_result, &tried),
+        cmocka_unit_test(a_partial_load_stays_inside_its_buffer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
