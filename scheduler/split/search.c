@@ -120,16 +120,17 @@ static void add_micro_batches(search *s, plait_mesh mesh) {
     }
 }
 
-/* `ways` go to the batch as far as it reaches, to the sequence, or to both. */
+/* `ways` go to the batch, or as many as it has rows or a divisor of them do, or none. The rest go
+ * to the sequence. */
 static void add_input_ways(search *s, plait_mesh mesh, int32_t ways) {
-    int32_t common = (int32_t)plait_min(ways, s->batch);
-    while (ways % common != 0)
-        common--;
-    const int32_t choices[] = {ways, common, 1};
+    int32_t rows = (int32_t)plait_min(ways, s->batch), divisor = rows;
+    while (ways % divisor != 0)
+        divisor--;
+    const int32_t choices[] = {(int32_t)plait_min(ways, s->most_batch), rows, divisor, 1};
     for (int32_t i = 0; i < PLAIT_COUNT_OF(choices); i++) {
-        mesh.ways[PLAIT_LEVEL_DATA] = (int32_t)plait_min(choices[i], s->most_batch);
+        mesh.ways[PLAIT_LEVEL_DATA] = choices[i];
         mesh.ways[PLAIT_LEVEL_SEQUENCE] = ways / choices[i];
-        if (i == 0 ? choices[i] == 1 || s->most_batch > 1 : choices[i] != choices[i - 1])
+        if (i == 0 || choices[i] != choices[i - 1])
             add_micro_batches(s, mesh);
     }
 }
@@ -149,7 +150,8 @@ static void add_every_mesh(search *s) {
             if (!is_worth_trying(s, tensor) || !is_worth_trying(s, stages))
                 continue;
             for (int32_t ways = most; ways >= 1; ways--)
-                if (ways == most || ways == 1 || (stages == 1 && is_worth_trying(s, ways)))
+                if (ways == most || ways == 1 ||
+                    (stages == 1 && (ways == s->batch || is_worth_trying(s, ways))))
                     add_input_ways(s, (plait_mesh){stages, {1, 1, tensor}, 1}, ways);
         }
     }

@@ -152,6 +152,15 @@ static void many_ranks_share_their_kernels_but_not_their_weights(void **state) {
     plait_plan_destroy(plan);
 }
 
+static void a_deep_model_with_a_batch_uses_most_of_64_ranks(void **state) {
+    test_case c = start(state, 64, PLAIT_STRATEGY_AUTO);
+    c.ranks_on_a_host = 8;
+    plait_plan *plan = plan_transformer(&c, 12, 250, 1600, 48);
+    assert_true(c.graph->node_count > 3000);
+    assert_in_range(plan->forecast.rank_count, 48, 64);
+    plait_plan_destroy(plan);
+}
+
 /* A dimension that is put together from two weights cannot be cut before it is made. */
 static void a_share_of_joined_weights_is_still_made_once(void **state) {
     test_case c = start(state, 3, PLAIT_STRATEGY_TENSOR);
@@ -246,6 +255,7 @@ int main(void) {
         TEST_WITH_FIXTURE(a_pipeline_sends_micro_batches_while_it_computes),
         TEST_WITH_FIXTURE(statistics_of_the_batch_keep_a_pipeline_to_one_micro_batch),
         TEST_WITH_FIXTURE(many_ranks_share_their_kernels_but_not_their_weights),
+        TEST_WITH_FIXTURE(a_deep_model_with_a_batch_uses_most_of_64_ranks),
         TEST_WITH_FIXTURE(a_share_of_joined_weights_is_still_made_once),
         TEST_WITH_FIXTURE(the_same_request_gives_the_same_programs),
         TEST_WITH_FIXTURE(a_model_larger_than_a_rank_is_spread_over_several),
