@@ -22,6 +22,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 if(PLAIT_SANITIZE)
+  add_compile_definitions(PLAIT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -UNDEBUG)
   add_link_options(-fsanitize=address,undefined)

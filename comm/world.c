@@ -11,7 +11,7 @@
 
 /* Open MPI leaks from modules that it unloads, which no suppression can name. So the sanitizer is
  * told to ignore its start, and to look for leaks before its end. */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PLAIT_SANITIZE
 #include <sanitizer/lsan_interface.h>
 #define LEAK_SANITIZER(action) __lsan_##action()
 #else

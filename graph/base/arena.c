@@ -5,13 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* clang 14 has only its own way to say so. */
-#if defined(__has_feature) && !defined(__SANITIZE_ADDRESS__)
-#if __has_feature(address_sanitizer)
-#define __SANITIZE_ADDRESS__ 1 /* NOLINT */
-#endif
-#endif
-
 enum { BLOCK_BYTES = 64 * 1024, FIRST_CAPACITY = 4 };
 
 typedef struct block {
@@ -58,7 +51,7 @@ static char *add_block(plait_arena *arena, size_t bytes) {
 void *plait_arena_alloc(plait_arena *arena, size_t bytes) {
     size_t unit = alignof(max_align_t);
     bytes = bytes ? (bytes + unit - 1) / unit * unit : unit;
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PLAIT_SANITIZE
     /* A block each, so that the sanitizer sees an overrun. */
     return add_block(arena, bytes);
 #endif

@@ -7,10 +7,20 @@ import torch
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.utils import get_metrics_context
 
+from plait import _native
+from plait._options import Settings
 
-def log_failed_guard() -> None:
+
+def _is_on(settings: Settings) -> bool:
+    try:
+        return _native.option(settings, "log") == "1"
+    except _native.Error:  # The call reports a bad option, where Dynamo will not bury it.
+        return False
+
+
+def log_failed_guard(settings: Settings) -> None:
     """Call this while Dynamo compiles a frame. Its reason may lack the value, which is added."""
-    reason = get_metrics_context()._metrics.get("recompile_reason")
+    reason = _is_on(settings) and get_metrics_context()._metrics.get("recompile_reason")
     if not reason:
         return
     frame = InstructionTranslator.current_tx()

@@ -13,7 +13,7 @@ from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from plait import _decompositions, _fx, _layouts, _log, _native, _storage
+from plait import _decompositions, _fx, _layouts, _log, _storage
 from plait._direct import DirectCall
 from plait._native import Error
 from plait._options import Settings, to_settings
@@ -37,8 +37,7 @@ def backend(
 ) -> Any:
     """Dynamo calls this with each graph. Its `mode` is for Inductor, and means nothing here."""
     settings = to_settings(options or {})
-    if _native.option(settings, "log") == "1":
-        _log.log_failed_guard()
+    _log.log_failed_guard(settings)
     if torch._dynamo.config.recompile_limit == _DYNAMOS_CAPTURES:
         torch._dynamo.config.recompile_limit = _MOST_CAPTURES
     # Autograd will hold the parameters during each call, which would keep them from being marked.

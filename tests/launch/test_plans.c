@@ -164,7 +164,7 @@ static void call_often(test_network *network, plait_model *model, plait_tensor *
 
 static void many_calls_leave_memory_and_descriptors_flat(void **state) {
     test_fixture *f = *state;
-#ifdef __SANITIZE_ADDRESS__
+#ifdef PLAIT_SANITIZE
     skip(); /* freed memory is held back */
 #endif
     test_network network = test_network_make(f, false);

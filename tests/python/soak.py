@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PLACEMENTS = [{"ranks": 1}, {"ranks": 3, "strategy": "tensor"}]
+PLACEMENTS = [{"ranks": 1}, {"ranks": 3, "strategy": "data"}]
 SLACK_BYTES = 512 << 10
 
 
@@ -95,7 +95,7 @@ def main(changes, calls):
     torch.set_num_threads(1)
     mix_changes(changes, PLACEMENTS[:1])
     with growth("invalidations") as invalidations:
-        mix_changes(changes, [PLACEMENTS[1], {"ranks": 3, "strategy": "data"}])
+        mix_changes(changes, [PLACEMENTS[1], {"ranks": 3, "strategy": "tensor"}])
     delays = ctypes.c_long.in_dll(ctypes.CDLL(None), "delays").value
     print(f"no stale result, with {invalidations()} invalidations and {delays} delays", flush=True)
     assert min(invalidations(), delays) > changes / 4
