@@ -23,7 +23,7 @@ bool plait_socket_set(void *socket, int option, int value) {
 plait_channel *plait_channel_create(void) {
     plait_arena *arena = plait_arena_create();
     plait_channel *channel = PLAIT_NEW(arena, plait_channel, 1);
-    *channel = (plait_channel){.arena = arena, .context = zmq_ctx_new(), .first_closed = -1};
+    *channel = (plait_channel){.arena = arena, .context = zmq_ctx_new(), .connection = -1};
     return channel;
 }
 
@@ -77,10 +77,7 @@ plait_status plait_channel_connect(const char *folder, int32_t rank, plait_chann
 void plait_channel_destroy(plait_channel *channel) {
     if (!channel)
         return;
-    /* An event for a monitor that has gone would block ZeroMQ's thread. */
-    zmq_socket_monitor(channel->socket, NULL, 0);
     zmq_close(channel->socket);
-    zmq_close(channel->monitor);
     zmq_close(channel->gate);
     (void)TEMP_FAILURE_RETRY(zmq_ctx_term(channel->context));
     plait_arena_destroy(channel->arena);

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
@@ -27,63 +28,18 @@ static bool set_key(void *socket, int option, const void *key) {
     return zmq_setsockopt(socket, option, key, sizeof(plait_key)) == 0;
 }
 
-/* NULL after a failure. */
-static void *watch_socket(const plait_channel *channel, void *socket, int events) {
-    const char *name = plait_arena_printf(channel->arena, "inproc://monitor-%p", socket);
-    void *monitor = plait_channel_make_socket(channel, ZMQ_PAIR);
-    /* Nobody reads between calls, and a full queue would block ZeroMQ's thread. */
-    if (monitor && plait_socket_set(monitor, ZMQ_RCVHWM, 0) &&
-        zmq_socket_monitor(socket, name, events) == 0 && zmq_connect(monitor, name) == 0)
-        return monitor;
-    zmq_close(monitor);
-    return NULL;
-}
-
-/* 0 if none is waiting. */
-static int take_event(void *monitor, int *value) {
-    struct __attribute__((packed)) {
-        uint16_t event;
-        int32_t value;
-    } frame;
-    if (TEMP_FAILURE_RETRY(zmq_recv(monitor, &frame, sizeof frame, ZMQ_DONTWAIT)) < 0)
-        return 0;
-    (void)TEMP_FAILURE_RETRY(zmq_recv(monitor, NULL, 0, 0));
-    *value = frame.value;
-    return frame.event;
-}
-
-int plait_network_alarm(const plait_channel *channel) {
-    int descriptor = -1;
-    zmq_getsockopt(channel->monitor, ZMQ_FD, &descriptor, &(size_t){sizeof descriptor});
-    return descriptor;
-}
-
-static int32_t find_peer(const plait_channel *channel, int connection) {
-    for (int32_t rank = 0; rank < channel->peer_count; rank++)
-        if (channel->peers[rank].connection == connection)
-            return rank;
-    return channel->peers ? -1 : 0;
-}
-
-int32_t plait_network_find_closed(plait_channel *channel) {
-    for (int event, connection;
-         channel->monitor && (event = take_event(channel->monitor, &connection));)
-        if (event == ZMQ_EVENT_DISCONNECTED && channel->first_closed < 0)
-            channel->first_closed = find_peer(channel, connection);
-    return channel->first_closed;
+int plait_network_copy_connection(const plait_channel *channel, int32_t rank) {
+    return fcntl(channel->peers ? channel->peers[rank].connection : channel->connection,
+                 F_DUPFD_CLOEXEC, 0);
 }
 
 /* ---- The controller's end ---- */
 
-void plait_network_identify(plait_channel *channel, const zmq_msg_t *frame, int32_t *rank) {
+void plait_network_identify(const plait_channel *channel, const zmq_msg_t *frame, int32_t *rank) {
     const char *user = zmq_msg_gets(frame, "User-Id");
     if (!user)
         return;
     *rank = (int32_t)strtol(user, NULL, 10);
-    if (channel->peers[*rank].connection >= 0)
-        return;
-    /* The descriptor may have been another connection's, whose end is not this rank's. */
-    plait_network_find_closed(channel);
     channel->peers[*rank].connection = zmq_msg_get(frame, ZMQ_SRCFD);
 }
 
@@ -145,12 +101,10 @@ plait_status plait_network_open(plait_channel *channel, const plait_key *guests,
     void *socket = channel->socket;
     channel->guests = guests;
     channel->gate = plait_channel_make_socket(channel, ZMQ_REP);
-    channel->monitor = watch_socket(channel, socket, ZMQ_EVENT_DISCONNECTED);
     int64_t largest = LARGEST_ANSWER_BYTES;
     char bound[NI_MAXHOST];
     /* The gate comes first: without it, any key would do. Options hold only for later binds. */
-    if (!channel->gate || !channel->monitor ||
-        zmq_bind(channel->gate, "inproc://zeromq.zap.01") != 0 ||
+    if (!channel->gate || zmq_bind(channel->gate, "inproc://zeromq.zap.01") != 0 ||
         !plait_socket_set(socket, ZMQ_CURVE_SERVER, 1) ||
         !set_key(socket, ZMQ_CURVE_SECRETKEY, &keys->secret) ||
         zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest, sizeof largest) != 0 ||
@@ -180,14 +134,37 @@ typedef struct attempts {
     int32_t count;
 } attempts;
 
+/* NULL after a failure. */
+static void *watch_socket(const plait_channel *channel, void *socket) {
+    const char *name = plait_arena_printf(channel->arena, "inproc://monitor-%p", socket);
+    int events = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+                 ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_DISCONNECTED;
+    void *monitor = plait_channel_make_socket(channel, ZMQ_PAIR);
+    if (monitor && zmq_socket_monitor(socket, name, events) == 0 && zmq_connect(monitor, name) == 0)
+        return monitor;
+    zmq_close(monitor);
+    return NULL;
+}
+
+/* 0 if none is waiting. */
+static int take_event(void *monitor, int *value) {
+    struct __attribute__((packed)) {
+        uint16_t event;
+        int32_t value;
+    } frame;
+    if (TEMP_FAILURE_RETRY(zmq_recv(monitor, &frame, sizeof frame, ZMQ_DONTWAIT)) < 0)
+        return 0;
+    (void)TEMP_FAILURE_RETRY(zmq_recv(monitor, NULL, 0, 0));
+    *value = frame.value;
+    return frame.event;
+}
+
 static bool attempt(const plait_channel *channel, const plait_message *invitation,
                     const plait_key_pair *keys, const char *endpoint, attempts *made) {
     void *socket = made->sockets[made->count] = plait_channel_make_socket(channel, ZMQ_DEALER);
     if (!socket)
         return false;
-    void *monitor = watch_socket(channel, socket,
-                                 ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH |
-                                     ZMQ_EVENT_DISCONNECTED);
+    void *monitor = watch_socket(channel, socket);
     made->monitors[made->count++] = (zmq_pollitem_t){.socket = monitor, .events = ZMQ_POLLIN};
     /* The system's own probes find a dead link even while the rank has nothing to say. */
     int timeout_ms = (int)plait_min(invitation->numbers[0], INT32_MAX);
@@ -205,11 +182,14 @@ static bool attempt(const plait_channel *channel, const plait_message *invitatio
 /* Moves the first socket that gets in to the channel. */
 static plait_status await_handshake(plait_channel *channel, const attempts *made,
                                     const char *endpoints, plait_error *error) {
+    int *connections = PLAIT_NEW(channel->arena, int, made->count);
     for (int32_t tick = 0; tick < DIAL_TICKS;) {
         tick += zmq_poll(made->monitors, made->count, DIAL_TICK_MS) <= 0;
         for (int32_t i = 0; i < made->count; i++) {
-            int value;
+            int value = -1;
             int event = take_event(made->monitors[i].socket, &value);
+            if (event == ZMQ_EVENT_CONNECTED)
+                connections[i] = value;
             if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
                 return plait_fail(error, PLAIT_RANK, "the controller has refused this rank's key");
             /* Something else has that address here, and will hang up on every attempt. */
@@ -217,7 +197,7 @@ static plait_status await_handshake(plait_channel *channel, const attempts *made
             if (event != ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
                 continue;
             channel->socket = made->sockets[i];
-            channel->monitor = made->monitors[i].socket;
+            channel->connection = connections[i];
             return PLAIT_OK;
         }
     }
@@ -240,11 +220,11 @@ static plait_status dial(plait_channel *channel, const plait_message *invitation
     if (status == PLAIT_OK)
         status = await_handshake(channel, &made, invitation->text, error);
     for (int32_t i = 0; i < made.count; i++) {
-        if (made.sockets[i] == channel->socket)
-            continue;
+        /* An event for a monitor that has gone would block ZeroMQ's thread. */
         zmq_socket_monitor(made.sockets[i], NULL, 0);
-        zmq_close(made.sockets[i]);
         zmq_close(made.monitors[i].socket);
+        if (made.sockets[i] != channel->socket)
+            zmq_close(made.sockets[i]);
     }
     return status;
 }

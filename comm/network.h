@@ -29,12 +29,9 @@ PLAIT_MUST_CHECK plait_status plait_network_dial(const plait_message *invitation
                                                  const plait_key_pair *keys,
                                                  plait_channel **channel, plait_error *error);
 
-/* For a channel that was opened or dialled: becomes readable when a connection may have closed,
- * and stays so until the next function is called. */
-int plait_network_alarm(const plait_channel *channel);
-
-/* The first rank whose connection over the network has closed, or -1. On a rank's end, 0 stands for
- * the controller. */
-int32_t plait_network_find_closed(plait_channel *channel);
+/* A copy of the connection to a rank that has just spoken over the network; on a rank's end, that
+ * which was just dialled. It is the caller's, and only for watching: it hangs up when the other
+ * process ends, without the delay of ZeroMQ's thread. -1 if it has gone already. */
+int plait_network_copy_connection(const plait_channel *channel, int32_t rank);
 
 #endif

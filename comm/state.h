@@ -19,10 +19,9 @@ struct plait_channel {
     int32_t peer_count;
 
     /* For the network. */
-    void *monitor;
-    void *gate; /* answers ZAP's question of who may come in */
+    int connection; /* on a rank's end, ZeroMQ's descriptor */
+    void *gate;     /* answers ZAP's question of who may come in */
     const plait_key *guests;
-    int32_t first_closed;
 };
 
 /* One that has no socket yet. */
@@ -36,6 +35,6 @@ plait_status plait_channel_fail(plait_error *error, plait_status status, const c
 /* Answers the question that is waiting at the gate. */
 void plait_network_screen(const plait_channel *channel);
 /* Sets `rank` to the sender of a frame, if it came over the network. */
-void plait_network_identify(plait_channel *channel, const zmq_msg_t *frame, int32_t *rank);
+void plait_network_identify(const plait_channel *channel, const zmq_msg_t *frame, int32_t *rank);
 
 #endif

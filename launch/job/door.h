@@ -1,5 +1,5 @@
 /* The Unix socket in a job's folder through which each rank gets the board's file. Both ends keep
- * the connection and send nothing more, so that it becomes readable when the other process ends. */
+ * the connection and send nothing more, so that it hangs up when the other process ends. */
 #ifndef PLAIT_LAUNCH_DOOR_H
 #define PLAIT_LAUNCH_DOOR_H
 

@@ -31,7 +31,7 @@ plait_status plait_job_lose_rank(plait_job *job, int32_t rank, plait_error *erro
 
 plait_status plait_job_watch(const plait_job *job, int descriptor, int32_t about,
                              plait_error *error) {
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = about};
+    struct epoll_event event = {.events = about < 0 ? EPOLLIN : EPOLLRDHUP, .data.fd = about};
     if (epoll_ctl(job->events, EPOLL_CTL_ADD, descriptor, &event) != 0)
         return plait_fail(error, PLAIT_SYSTEM, "cannot watch the ranks: %s", strerror(errno));
     return PLAIT_OK;
@@ -52,13 +52,14 @@ static plait_status admit(plait_job *job, plait_error *error) {
 
 static plait_status take_event(plait_job *job, plait_error *error) {
     struct epoll_event event;
-    int32_t about = epoll_wait(job->events, &event, 1, 0) == 1 ? event.data.fd : PLAIT_AT_NETWORK;
+    if (epoll_wait(job->events, &event, 1, 0) < 1)
+        return PLAIT_OK;
+    int32_t about = event.data.fd;
     if (about == PLAIT_AT_DOOR)
         return admit(job, error);
     if (about == PLAIT_AT_KEEPER)
         return plait_log_explain_end(&job->mpirun.log, error);
-    int32_t dead = about == PLAIT_AT_NETWORK ? plait_network_find_closed(job->channel) : about;
-    return dead < 0 ? PLAIT_OK : plait_job_lose_rank(job, dead, error, "died");
+    return plait_job_lose_rank(job, about, error, "died");
 }
 
 plait_status plait_job_find_deeper_cause(plait_job *job, plait_error *error) {
@@ -83,11 +84,17 @@ static plait_status take_message(plait_job *job, plait_error *error) {
     int32_t rank;
     plait_message message;
     PLAIT_TRY(plait_channel_receive(job->channel, job->mail, &rank, &message, error));
-    job->members[rank].quiet_ms = 0;
+    plait_member *member = &job->members[rank];
+    member->quiet_ms = 0;
     if (message.kind != PLAIT_MESSAGE_HEARTBEAT) {
         job->answers[rank] = message;
-        job->members[rank].answered = true;
+        member->answered = true;
         post_answer(&job->board.head->slots[rank], &message);
+    }
+    if (member->connection < 0) {
+        member->connection = plait_network_copy_connection(job->channel, rank);
+        if (plait_job_watch(job, member->connection, rank, error) != PLAIT_OK)
+            return plait_job_lose_rank(job, rank, error, "died");
     }
     return PLAIT_OK;
 }

@@ -80,7 +80,6 @@ static plait_status invite(plait_job *job, const plait_key *keys, plait_error *e
     /* Ranks bear with a dead link for longer than the controller, which then knows whom to name. */
     int32_t patience_ms = 2 * job->request.timeout_ms + STOP_MS;
     PLAIT_TRY(plait_network_open(job->channel, keys, patience_ms, &invitation, error));
-    PLAIT_TRY(plait_job_watch(job, plait_network_alarm(job->channel), PLAIT_AT_NETWORK, error));
     job->members[0].answered = false;
     return plait_channel_send(job->channel, 0, &invitation, error);
 }

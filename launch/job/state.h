@@ -6,11 +6,11 @@
 #include "launch/job/job.h"
 #include "launch/job/mpirun.h"
 
-/* What an event is about, if not a rank's connection to the door. */
-enum { PLAIT_AT_DOOR = -1, PLAIT_AT_KEEPER = -2, PLAIT_AT_NETWORK = -3 };
+/* What an event is about, if not a rank's connection. */
+enum { PLAIT_AT_DOOR = -1, PLAIT_AT_KEEPER = -2 };
 
 typedef struct plait_member {
-    int connection; /* to the door, or -1 */
+    int connection; /* to the door or over the network; -1 until it has come */
     int64_t quiet_ms;
     bool answered;
     plait_rank_stats identity;

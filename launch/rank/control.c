@@ -7,13 +7,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "comm/network.h"
-
 struct plait_control {
     plait_arena *arena;
     plait_control_request given;
     pthread_t thread;
-    int events; /* an epoll of `answered`, and of what tells that the controller is gone */
+    int events; /* an epoll of `answered`, and of the lifeline */
     atomic_bool over;
 
     /* The controller waits for each answer, so there is one message at a time. */
@@ -69,7 +67,7 @@ static bool take_event(plait_control *control) {
     if (epoll_wait(control->events, &event, 1, 0) < 1)
         return true;
     if (event.data.fd != control->answered)
-        return control->given.door < 0 && plait_network_find_closed(control->given.channel) < 0;
+        return false;
     control->is_busy = false;
     eventfd_t count;
     return eventfd_read(control->answered, &count) == 0 && post(control, control->answer);
@@ -78,9 +76,7 @@ static bool take_event(plait_control *control) {
 static void *serve(void *argument) {
     plait_control *control = argument;
     const plait_control_request *given = &control->given;
-    /* The alarm sounds only for what comes after a look. */
-    bool going = plait_network_find_closed(given->channel) < 0 &&
-                 post(control, &(plait_message){.kind = PLAIT_MESSAGE_HELLO,
+    bool going = post(control, &(plait_message){.kind = PLAIT_MESSAGE_HELLO,
                                                 .text = PLAIT_VERSION,
                                                 .blobs = &given->cards,
                                                 .blob_count = given->cards.data != NULL});
@@ -101,8 +97,8 @@ static void free_control(plait_control *control) {
     plait_arena_destroy(control->arena);
 }
 
-static bool watch(const plait_control *control, int descriptor) {
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = descriptor};
+static bool watch(const plait_control *control, int descriptor, uint32_t events) {
+    struct epoll_event event = {.events = events, .data.fd = descriptor};
     return descriptor >= 0 && epoll_ctl(control->events, EPOLL_CTL_ADD, descriptor, &event) == 0;
 }
 
@@ -114,8 +110,7 @@ plait_status plait_control_start(const plait_control_request *request, plait_con
     made->given = *request;
     made->events = epoll_create1(EPOLL_CLOEXEC);
     made->answered = eventfd(0, EFD_CLOEXEC);
-    int lifeline = request->door < 0 ? plait_network_alarm(request->channel) : request->door;
-    int cause = watch(made, made->answered) && watch(made, lifeline)
+    int cause = watch(made, made->answered, EPOLLIN) && watch(made, request->lifeline, EPOLLRDHUP)
                     ? pthread_create(&made->thread, NULL, serve, made)
                     : errno;
     if (cause == 0) {

@@ -11,7 +11,7 @@ typedef struct plait_control plait_control;
 /* All of these are borrowed. */
 typedef struct plait_control_request {
     plait_channel *channel; /* for the thread alone, until it is destroyed */
-    int door;               /* the connection to the job's door; -1 if the channel was dialled */
+    int lifeline;           /* a connection that hangs up when the controller is gone */
     const plait_board *board;
     plait_span cards; /* for the hello of rank 0 */
     /* If not 0, the process is killed this long after the job is over, even if it is stuck. */

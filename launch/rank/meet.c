@@ -56,7 +56,7 @@ static plait_status enter_by_door(guest *self, const char *folder, plait_error *
     int file;
     if (!plait_door_knock(folder, world->rank, &connection, &file))
         return PLAIT_OK;
-    self->line.door = connection;
+    self->line.lifeline = connection;
     PLAIT_TRY(plait_board_attach(&self->board, file, world->size, error));
     return plait_channel_connect(folder, world->rank, &self->line.channel, error);
 }
@@ -69,7 +69,9 @@ static plait_status enter_by_network(guest *self, plait_error *error) {
     plait_message invitation;
     PLAIT_TRY(plait_message_decode(self->arena, news, &invitation, error));
     PLAIT_TRY(plait_board_create(&self->board, self->rank.world->size, error));
-    return plait_network_dial(&invitation, &self->keys, &self->line.channel, error);
+    PLAIT_TRY(plait_network_dial(&invitation, &self->keys, &self->line.channel, error));
+    self->line.lifeline = plait_network_copy_connection(self->line.channel, 0);
+    return PLAIT_OK;
 }
 
 static plait_status attend(guest *self, const plait_meeting *meeting, plait_error *error) {
@@ -103,12 +105,12 @@ plait_status plait_rank_meet(plait_world *world, const plait_meeting *meeting, p
                   .rank = {.world = world,
                            .relay = {.board = &self.board, .rank = world->rank},
                            .holdings = {.board = &self.board}},
-                  .line = {.door = -1, .board = &self.board, .grace_s = meeting->grace_s}};
+                  .line = {.lifeline = -1, .board = &self.board, .grace_s = meeting->grace_s}};
     plait_status status = attend(&self, meeting, error);
     plait_channel_destroy(self.line.channel);
     plait_board_close(&self.board);
-    if (self.line.door >= 0)
-        close(self.line.door);
+    if (self.line.lifeline >= 0)
+        close(self.line.lifeline);
     plait_arena_destroy(self.arena);
     return status;
 }

@@ -1,8 +1,9 @@
 /* Who gets into the control channel over the network. It listens on every interface, so this runs
  * under tests/hosts.sh. */
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
+#include <unistd.h>
 #include <zmq.h>
 
 #include "comm/network.h"
@@ -63,11 +64,11 @@ static void a_guest_is_known_by_its_key_and_missed_when_it_goes(void **state) {
     assert_int_equal(rank, GUEST);
     assert_ok(plait_channel_send(s->controller, GUEST, &message, error), error);
     assert_true(plait_channel_wait(s->rank, -1, PATIENCE_MS));
-    assert_int_equal(plait_network_find_closed(s->controller), -1);
+    struct pollfd line = {plait_network_copy_connection(s->controller, GUEST), POLLRDHUP, 0};
+    assert_int_equal(poll(&line, 1, 0), 0);
     plait_channel_destroy(s->rank);
-    while (plait_network_find_closed(s->controller) < 0)
-        plait_channel_wait(s->controller, plait_network_alarm(s->controller), -1);
-    assert_int_equal(plait_network_find_closed(s->controller), GUEST);
+    assert_int_equal(poll(&line, 1, PATIENCE_MS), 1);
+    close(line.fd);
     plait_channel_destroy(s->controller);
 }
 

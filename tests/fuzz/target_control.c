@@ -12,11 +12,13 @@ static plait_span encode_program(plait_arena *arena) {
                                 {.op = PLAIT_FORMULA_MUL, .right = 1},
                                 {.op = PLAIT_FORMULA_DIV, .left = 2, .right = 1}};
     plait_piece piece = {.dtype = PLAIT_F32, .dims = 2, .shape = {0, 1}, .bytes = 2};
-    plait_buffer buffers[] = {
-        {.place = PLAIT_PLACE_OUTPUT},
-        {.place = PLAIT_PLACE_ARENA, .bytes = 2},
-        {.place = PLAIT_PLACE_ARENA, .bytes = 3, .below = (int32_t[]){1}, .below_count = 1},
-        {.place = PLAIT_PLACE_RESIDENT}};
+    int32_t under = 1;
+    plait_buffer *buffers = PLAIT_NEW(arena, plait_buffer, 4);
+    buffers[0].place = PLAIT_PLACE_OUTPUT;
+    buffers[1] = (plait_buffer){.place = PLAIT_PLACE_ARENA, .bytes = 2};
+    buffers[2] =
+        (plait_buffer){.place = PLAIT_PLACE_ARENA, .bytes = 3, .below = &under, .below_count = 1};
+    buffers[3].place = PLAIT_PLACE_RESIDENT;
     int32_t operands[] = {1, 0};
     plait_step steps[] = {
         {.name = "loop", .buffers = operands, .buffer_count = 2, .driver = -1, .loop_steps = 1},

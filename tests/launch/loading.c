@@ -34,7 +34,9 @@ static float element(int64_t seed, int64_t at) {
 static plait_tensor make_matrix(int64_t rows, int64_t columns, int64_t seed) {
     float *data = malloc((size_t)(rows * columns) * sizeof *data);
     float scale = seed < 0 ? 1 : 1 / sqrtf((float)rows);
-    for (int64_t i = 0; data && i < rows * columns; i++)
+    if (!data)
+        abort();
+    for (int64_t i = 0; i < rows * columns; i++)
         data[i] = scale * element(seed, i);
     return (plait_tensor){data, PLAIT_F32, 2, {rows, columns}, {columns, 1}};
 }

@@ -145,7 +145,7 @@ static void a_dead_rank_is_found_while_weights_change(void **state) {
 
 static int64_t cpu_time_ns(int64_t pid) {
     clockid_t clock;
-    struct timespec used;
+    struct timespec used = {0};
     assert_true(clock_getcpuclockid((pid_t)pid, &clock) == 0 && clock_gettime(clock, &used) == 0);
     return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
 }
