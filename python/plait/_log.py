@@ -20,8 +20,8 @@ def _is_on(settings: Settings) -> bool:
 
 def log_failed_guard(settings: Settings) -> None:
     """Call this while Dynamo compiles a frame. Its reason may lack the value, which is added."""
-    reason = _is_on(settings) and get_metrics_context()._metrics.get("recompile_reason")
-    if not reason:
+    reason = get_metrics_context()._metrics.get("recompile_reason")
+    if not (reason and _is_on(settings)):
         return
     frame = InstructionTranslator.current_tx()
     guard = re.sub(r"^\S+: |\s+# .*", "", reason.splitlines()[0])

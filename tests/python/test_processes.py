@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 import plait
+from plait.backend import backend
 
 placements = pytest.mark.parametrize("options", [{}, {"ranks": 3, "strategy": "tensor"}])
 PATIENCE_S = 120
@@ -56,23 +58,37 @@ def test_threads_with_their_own_weights_and_sizes_in_one_graph(options):
     assert kernels() >= 120
 
 
+def past_dynamo(models, x, options):
+    """Each model's call of their one graph, without Dynamo, whose guards have a lock of their own
+    that a child may inherit."""
+    calls = []
+
+    def recording(*given):
+        graph = backend(*given, options={"strict": True, **options})
+        return lambda *inputs: calls.append(partial(graph, *inputs)) or graph(*inputs)
+
+    for model in models:
+        torch.compile(model, backend=recording, fullgraph=True)(x)
+    assert len({call.func for call in calls}) == 1
+    return calls
+
+
 @placements
 def test_a_fork_while_another_thread_calls(options):
     model, busy, x = mlp(), mlp(), torch.randn(4, 16)
-    fast, fast_busy = compiled(model, **options), compiled(busy, **options)
-    fast(x)
+    fast, fast_busy = past_dynamo([model, busy], x, options)
     calling, done = threading.Event(), threading.Event()
 
     @torch.no_grad()
     def keep_calling():
         while not done.is_set():
             busy[0].weight.neg_()
-            fast_busy(x)
+            fast_busy()
             calling.set()
 
     def in_child():
         model[2].weight.mul_(2)
-        assert_same(fast(x), model(x))
+        assert_same(fast()[0], model(x))
         pids = [rank["pid"] for rank in plait.stats()["ranks"]]
         assert not set(pids) & parents and len(pids) == len(parents)
 
@@ -86,7 +102,7 @@ def test_a_fork_while_another_thread_calls(options):
         finally:
             done.set()
         caller.result()
-    assert_same(fast(x), model(x))
+    assert_same(fast()[0], model(x))
     assert {rank["pid"] for rank in plait.stats()["ranks"]} == parents
 
 
