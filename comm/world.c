@@ -360,7 +360,6 @@ static plait_status await(const plait_world *world, const plait_transfer *transf
             MPI_TRY(MPI_Wait, &flights[i].request, MPI_STATUS_IGNORE);
     return PLAIT_OK;
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 /* Looking in vain for a message moves all the others. */
 plait_status plait_world_advance(void *world, plait_error *error) {
@@ -383,3 +382,4 @@ plait_status plait_world_transfer(void *world, const plait_transfer *transfer, p
     return all_reduce(world, among, input, output, transfer->counts[0], transfer->dtype,
                       transfer->function, error);
 }
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
