@@ -17,6 +17,8 @@ from torch.utils._pytree import tree_leaves
 
 WARM_UP_CALLS = 3
 FEWEST_CALLS = 3
+# Imported once for all workers, in a process that starts no threads.
+PRELOADED = ["torch._inductor.compile_fx", "timm", "transformers.modeling_utils"]
 
 
 def arrays(result: Any) -> list[np.ndarray]:
@@ -85,7 +87,8 @@ class Worker:
         self, engine: str, workload: Workload, threads: int, expected: list[np.ndarray]
     ) -> None:
         self.name = f"{engine} on {workload}"
-        context = multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(PRELOADED)
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(engine, workload, threads, theirs))
         self.process.start()

@@ -30,7 +30,6 @@ def assert_no_further_than_eager(ours, eager, exact):
 
 
 @pytest.mark.parametrize("options", [{}, {"ranks": 2, "strategy": "tensor"}], ids=str)
-@torch.no_grad()
 def test_a_bfloat16_model_compiled_and_from_a_file(options, tmp_path):
     model, x = network().bfloat16(), torch.randn(4, 3, 24, 24).bfloat16()
     exact = copy.deepcopy(model).double()(x.double())
@@ -39,7 +38,6 @@ def test_a_bfloat16_model_compiled_and_from_a_file(options, tmp_path):
         assert_no_further_than_eager(form(x), model(x), exact)
 
 
-@torch.no_grad()
 def test_autocast_follows_changed_weights():
     model, x = network(), torch.randn(4, 3, 24, 24)
     fast = compiled(model)

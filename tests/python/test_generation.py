@@ -73,7 +73,6 @@ def test_a_decoder_that_a_fixed_cache_would_change_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@torch.no_grad()
 def test_attention_reads_shared_heads_in_place_and_no_masked_keys(dtype):
     def attend(query, keys, values, mask):
         keys, values = (x.repeat_interleave(3, 1) for x in (keys, values))
@@ -92,7 +91,6 @@ def test_attention_reads_shared_heads_in_place_and_no_masked_keys(dtype):
         assert ran() == (1 if dtype == torch.float32 else 3)  # The query and the mask are widened.
 
 
-@torch.no_grad()
 def test_an_input_that_is_updated_by_index_changes_in_place():
     def update(cache, other, places, rows):
         before = other.sum()

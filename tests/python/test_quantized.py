@@ -20,12 +20,6 @@ ops = torch.ops.quantized_decomposed
 STRATEGIES = [{}, {"ranks": 2, "strategy": "data"}, {"ranks": 3, "strategy": "tensor"}]
 
 
-@pytest.fixture(autouse=True)
-def _without_gradients():
-    with torch.no_grad():
-        yield
-
-
 def limits(dtype):
     return torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype
 
