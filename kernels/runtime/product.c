@@ -85,7 +85,7 @@ static i32 sum_bytes(const block *work, i64 row) {
  */
 INLINE const i32 *find_zeros(const block *work, const plait_tile *tile) {
     const i32 *zeros = work->product->b_parameters;
-    if (!QUADS || !zeros)
+    if (!zeros || !QUADS)
         return 0;
     zeros += work->batch * round_up(work->product->columns, PANEL) + tile->column;
     vi32 any = {0};

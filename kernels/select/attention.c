@@ -3,9 +3,7 @@
 
 plait_value select_attention(const selector *s, plait_node node) {
     enum { HEADS = 1 };
-    plait_value args[4];
-    for (int32_t i = 0; i < node.arg_count; i++)
-        args[i] = node.args[i];
+    plait_value args[] = {node.args[0], node.args[1], node.args[2], node.args[node.arg_count - 1]};
     /* A model may repeat each key head for the query heads that share it. */
     plait_size repeats = select_find_repeats(s, args[1], HEADS);
     bool are_repeated = plait_size_is_const(repeats) && repeats->constant > 1 &&
@@ -18,7 +16,7 @@ plait_value select_attention(const selector *s, plait_node node) {
             args[i] = plait_build_slice(s->graph, args[i], HEADS, select_const(s, 0), heads,
                                         repeats->constant);
     }
-    for (int32_t i = 0; i < node.arg_count; i++)
+    for (int32_t i = 0; i < node.arg_count && i < PLAIT_COUNT_OF(args); i++)
         args[i] = select_in_memory(s, args[i]);
     node.args = args;
     node.attrs.panel = s->panel;

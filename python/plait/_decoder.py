@@ -22,18 +22,18 @@ class _Layer(torch.nn.Module):
         )
 
 
-class _Cache(transformers.Cache):  # type: ignore[misc]
+class _Cache(transformers.Cache):
     """Writes where it is told. The positions and the mask are given to the model apart."""
 
     def __init__(self, layers: Any, positions: torch.Tensor) -> None:
         super().__init__(layers=[])
         self._held, self._positions = layers, positions
 
-    def update(self, keys: Any, values: Any, index: int, *_: Any, **__: Any) -> tuple[Any, Any]:
-        layer = self._held[index]
+    def update(self, key_states: Any, value_states: Any, layer_idx: int, *_: Any, **__: Any) -> Any:
+        layer = self._held[layer_idx]
         return (
-            layer.keys.index_copy_(2, self._positions, keys),
-            layer.values.index_copy_(2, self._positions, values),
+            layer.keys.index_copy_(2, self._positions, key_states),
+            layer.values.index_copy_(2, self._positions, value_states),
         )
 
 
@@ -61,7 +61,7 @@ class _Decoder(torch.nn.Module):
             logits_to_keep=1,
             **{self._keyword: _Cache(self.cache, positions)},
         ).logits
-        self.position += count
+        self.position.add_(count)
         return logits[:, -1].float()
 
 

@@ -24,7 +24,7 @@ def log_failed_guard(settings: Settings) -> None:
     if not (reason and _is_on(settings)):
         return
     frame = InstructionTranslator.current_tx()
-    guard = re.sub(r"^\S+: |\s+# .*", "", reason.splitlines()[0])
+    guard = re.sub(r"^\S+: |\s+# .*", "", str(reason).splitlines()[0])
     names = [name for name in dict.fromkeys(re.findall(r"\w+", guard)) if name in frame.f_locals]
     values = "".join(f"; {name} is {_describe(frame.f_locals[name])}" for name in names)
     line = f"guard failed in {frame.f_code.co_name}: {guard}{values}; building another plan"
