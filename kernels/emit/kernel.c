@@ -85,14 +85,17 @@ static int32_t count_enough_loops(const plait_nest *nest, int32_t most) {
     return count;
 }
 
-/* The caller may give a scatter its data's own memory to write, and there is then nothing to copy.
- */
-static void skip_copy_in_place(plait_emitter *e) {
+/* The caller may give a scatter its data's own memory to write. There is then nothing to copy, and
+ * after a failed check nothing must change. */
+static void skip_in_place(plait_emitter *e) {
     const plait_nest *nest = e->nest;
     const plait_expr *load = nest->body;
-    if (nest->root->op != PLAIT_OP_SCATTER || nest->scatters || nest->expr_count > 1 ||
-        load->kind != PLAIT_EXPR_LOAD || load->node->op != PLAIT_OP_SOURCE ||
-        load->value != nest->address)
+    if (!e->fusion->may_update_in_place || nest->root->op != PLAIT_OP_SCATTER)
+        return;
+    if (nest->scatters)
+        plait_scope_line(e->top, "if (call->fault->raised) return;");
+    if (nest->scatters || nest->expr_count > 1 || load->kind != PLAIT_EXPR_LOAD ||
+        load->node->op != PLAIT_OP_SOURCE || load->value != nest->address)
         return;
     int32_t from = plait_emit_buffer(e, e->fusion->memories[load->node->id].storage, load->dtype);
     plait_scope_line(e->top, "if (m%d == m%d) return;", from,
@@ -101,7 +104,7 @@ static void skip_copy_in_place(plait_emitter *e) {
 
 static void emit_plain(plait_emitter *e) {
     const plait_nest *nest = e->nest;
-    skip_copy_in_place(e);
+    skip_in_place(e);
     int32_t shared = nest->has_row
                          ? __builtin_popcountll(nest->row & plait_loops_variables(&nest->loops))
                          : nest->loops.count;

@@ -147,6 +147,7 @@ typedef struct plait_fusion {
     plait_memory *memories;
     plait_nest **nests; /* the last to run comes first */
     int32_t nest_count;
+    bool may_update_in_place; /* a scatter may be given its own data to write */
     plait_tasks tasks;
 } plait_fusion;
 

@@ -123,10 +123,11 @@ static void add_check(plait_expansion *expansion, plait_nest *nest, plait_value 
                {node, ok, demand_in(expansion, nest, node->args[1], index)});
 }
 
-/* A check of indices is made in a nest that reads them anyway, if there is one. */
+/* A check of indices is made in a nest that reads them anyway, if there is one. That may be too
+ * late to stop an update in place. */
 static bool join_reader(plait_expansion *expansion, plait_value check) {
     const plait_demands *demands = &expansion->demands[check->args[1]->id];
-    for (int32_t i = 0; i < demands->count; i++) {
+    for (int32_t i = 0; i < demands->count && !expansion->fusion->may_update_in_place; i++) {
         const plait_expr *demand = demands->exprs[i];
         if (plait_demand_is_whole(demand) && !demand->nest->loop &&
             demand->nest->root->op != PLAIT_OP_STORE) {
@@ -185,6 +186,7 @@ void plait_open_outputs(plait_expansion *expansion) {
     for (int32_t i = 0; i < fusion->graph->output_count; i++) {
         const plait_port *port = &fusion->graph->outputs[i];
         plait_memory *memory = &fusion->memories[port->value->id];
+        fusion->may_update_in_place |= port->overwrites >= 0 && port->value->op == PLAIT_OP_SCATTER;
         if (memory->placed || plait_has_own_memory(port->value) ||
             is_shared_view(fusion, port->value)) {
             memory = PLAIT_NEW(fusion->arena, plait_memory, 1);

@@ -169,8 +169,10 @@ class Wide(nn.Module):
         return self.out(self.up(x).tanh())
 
 
-def train_under_ddp(rank, model, inputs, path):
-    torch.set_grad_enabled(True)
+def train_under_ddp(rank, path):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    model, inputs = Wide(), torch.randn(3, 2, 4, 16)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     distributed.init_process_group("gloo", f"file://{path}", world_size=2, rank=rank)
     reference, inside = copy.deepcopy(model), copy.deepcopy(model)
@@ -191,6 +193,5 @@ def train_under_ddp(rank, model, inputs, path):
 
 
 def test_training_under_ddp(tmp_path):
-    model, inputs = Wide(), torch.randn(3, 2, 4, 16)
-    compiled(model)(inputs[0, 0])  # The children inherit what a first compilation imports.
-    assert_succeed(*(fork(train_under_ddp, r, model, inputs, tmp_path / "store") for r in (0, 1)))
+    """Not forked: autograd refuses that once this process has run a backward pass."""
+    torch.multiprocessing.spawn(train_under_ddp, (tmp_path / "store",), nprocs=2)
