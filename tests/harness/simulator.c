@@ -47,7 +47,8 @@ static char *allocate(simulation *s, int64_t bytes) {
     int64_t page = sysconf(_SC_PAGESIZE), room = plait_round_up(bytes, page);
     mapping added = {.bytes = (size_t)(room + 2 * page)};
     added.start = mmap(NULL, added.bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_int_equal(mprotect(added.start + page, (size_t)room, PROT_READ | PROT_WRITE), 0);
+    if (room > 0) /* qemu refuses an empty range. */
+        assert_int_equal(mprotect(added.start + page, (size_t)room, PROT_READ | PROT_WRITE), 0);
     memset(added.start + page, 0xff, (size_t)room);
     PLAIT_PUSH(s->arena, s->mappings, s->mapping_count, added);
     return added.start + page + (s->threads == 1 ? 0 : room - bytes);
