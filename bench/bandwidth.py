@@ -1,13 +1,12 @@
 """Times memory-bound graphs beside eager, Inductor, and a plain copy of their largest tensor."""
 
 import argparse
-import statistics
 from functools import partial
 
 import torch
 import torch.nn.functional as F
 from families import Case, apply, case, channels_last, layer, normal, then
-from operators import add_turn_arguments, keep_freed_memory, measure, take_turn
+from operators import Call, add_turn_arguments, keep_freed_memory, measure
 from report import print_machine, print_table
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
@@ -32,16 +31,15 @@ CASES = {
 }
 
 
-def time_copy(graph: Case, options: argparse.Namespace) -> float:
-    """How long the graph would take at the bandwidth of the copy."""
+def make_copy(graph: Case) -> tuple[Call, float]:
+    """A copy of the largest tensor, and how many of those move as much as the graph does."""
     inputs = [make(1) for make in graph.makers]
     with torch.no_grad():
         moved = [x for x in tree_leaves((inputs, graph.function(*inputs))) if isinstance(x, Tensor)]
     counts = [x.numel() for x in moved]
     source = torch.randn(max(counts))
     copy = partial(torch.empty_like(source).copy_, source)
-    seconds = statistics.median(take_turn(copy, options.seconds) for _ in range(options.rounds))
-    return seconds * sum(counts) / (2 * max(counts))
+    return copy, sum(counts) / (2 * max(counts))
 
 
 def main() -> None:
@@ -51,10 +49,11 @@ def main() -> None:
     keep_freed_memory()
     rows = []
     for name, graph in CASES.items():
-        times = measure(graph, 1, options, ["eager", "Inductor"])
-        ours = times.pop("Plait")
+        copy, copies = make_copy(graph)
+        times = measure(graph, 1, options, ["eager", "Inductor"], copy=copy)
+        ours, least = times.pop("Plait"), times.pop("copy") * copies
         ratios = [f"{seconds / ours:.2f}" for seconds in times.values()]
-        rows.append([name, f"{ours * 1e6:.0f}", *ratios, f"{time_copy(graph, options) / ours:.0%}"])
+        rows.append([name, f"{ours * 1e6:.0f}", *ratios, f"{least / ours:.0%}"])
     print_machine(torch.get_num_threads())
     header = ["graph", "Plait, µs", "eager / Plait", "Inductor / Plait", "of a copy's bandwidth"]
     print_table("Through torch.compile", header, rows)

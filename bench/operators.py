@@ -52,8 +52,9 @@ def take_turn(call: Call, seconds: float) -> float:
 
 
 def measure(
-    case: Case, size: int, options: argparse.Namespace, peers: list[str]
+    case: Case, size: int, options: argparse.Namespace, peers: list[str], **others: Call
 ) -> dict[str, float]:
+    """The `others` take turns too."""
     torch._dynamo.reset()
     torch.manual_seed(0)
     inputs = [make(size) for make in case.makers]
@@ -71,6 +72,7 @@ def measure(
         if not case.is_random:
             verify(results["Plait"], results["eager"])
         del results
+        calls |= others
         turns = [
             {name: take_turn(call, options.seconds) for name, call in calls.items()}
             for _ in range(options.rounds)

@@ -138,6 +138,7 @@ void plait_emit_fetch(plait_emitter *e, plait_scope *scope, const plait_expr *lo
         return;
     if (is_named)
         fetch_named_row(e, scope, node, buffer, start);
-    else if (!nest->anchor)
+    else if (!nest->anchor &&
+             plait_dtypes[node->dtype].bytes >= 4) /* Else a line is many vectors. */
         fetch_stream(e, scope, buffer, start, !load);
 }
